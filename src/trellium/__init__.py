@@ -1,0 +1,3 @@
+"""Fast, exact hidden Markov models."""
+
+__version__ = "0.1.0"

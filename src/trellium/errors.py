@@ -1,0 +1,41 @@
+"""The errors and warnings that a user can cause. Anything else that is raised is our bug."""
+
+
+class TrelliumError(Exception):
+    """A mistake in the input or the request. The message is one line: place, cause, remedy."""
+
+
+class DataError(TrelliumError, ValueError):
+    """Observations, labels or options that do not fit the model or the job."""
+
+
+class ModelError(TrelliumError, ValueError):
+    """Parameters that do not make a valid model."""
+
+
+class FileError(TrelliumError, ValueError):
+    """A file that cannot be read or written."""
+
+
+class TooLargeError(TrelliumError, MemoryError):
+    """A job past a stated limit, refused before anything is allocated."""
+
+
+class ImpossibleSequenceError(DataError):
+    """The model gives a sequence probability zero, so there is nothing to decode or learn."""
+
+    def __init__(self, sequence: int, position: int, length: int) -> None:
+        super().__init__(sequence, position, length)
+        self.sequence, self.position, self.length = sequence, position, length
+
+    def __str__(self) -> str:
+        cause = (
+            f"no state that the model can be in emits the value at position {self.position}"
+            if self.position < self.length
+            else f"no state that the model can be in may end it at position {self.position}"
+        )
+        return f"sequence {self.sequence} has probability zero: {cause} (counting from 0)"
+
+
+class TrelliumWarning(UserWarning):
+    """The result is valid, but probably not what was wanted."""
