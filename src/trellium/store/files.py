@@ -1,0 +1,187 @@
+"""Whole-file input, and output that is never left half-written. `-` is a standard stream."""
+
+import errno
+import gzip
+import io
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from trellium.errors import FileError, TooLargeError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_INPUT_BYTES = 4 << 30
+_CHUNK_BYTES = 16 << 20
+_GZIP_MARK = b"\x1f\x8b"
+_MAX_LINKS = 40
+
+
+def display_name(path: PathLike) -> str:
+    """Return what a message calls the input `path`."""
+    return "standard input" if os.fspath(path) == "-" else os.fspath(path)
+
+
+def read_bytes(path: PathLike, *, limit: int = MAX_INPUT_BYTES) -> bytes:
+    """Return the content of a file, unpacked if it is gzip; refuse more than `limit` bytes."""
+    name = display_name(path)
+    try:
+        if os.fspath(path) == "-":
+            data = _read_stream(sys.stdin.buffer, name, limit)
+        else:
+            with Path(path).open("rb") as file:
+                status = os.fstat(file.fileno())
+                _check_size(status.st_size, name, limit)
+                is_regular = stat.S_ISREG(status.st_mode)
+                data = file.read() if is_regular else _read_stream(file, name, limit)
+    except OSError as error:
+        raise FileError(f"{name}: cannot read it: {_cause(error)}") from None
+    if not data.startswith(_GZIP_MARK):
+        return data
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
+            return _read_stream(unpacked, name, limit)
+    except (OSError, EOFError, zlib.error):
+        raise FileError(f"{name}: the gzip data is damaged or cut short") from None
+
+
+@contextmanager
+def output(path: PathLike) -> Iterator[BinaryIO]:
+    """Give a binary file whose content appears at `path` only if the block succeeds.
+
+    A link stays a link, and its target is replaced. A device or pipe is written directly.
+    """
+    with _write_errors(path):
+        if os.fspath(path) == "-":
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif (descriptor := _own_descriptor(Path(path))) is not None:
+            # Opening /dev/stdout afresh would empty a file that the shell is appending to.
+            sys.stdout.flush()
+            with os.fdopen(os.dup(descriptor), "wb") as file:
+                yield file
+        elif _is_stream(path):
+            with Path(path).open("wb") as file:
+                yield file
+        else:
+            with _replacing(_replaceable_target(path)) as file:
+                yield file
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now the FileError that `output(path)` would raise later. Changes nothing."""
+    with _write_errors(path):
+        if os.fspath(path) == "-":
+            return
+        if (descriptor := _own_descriptor(Path(path))) is not None:
+            os.fstat(descriptor)
+        elif _is_stream(path):
+            _require_write_access(Path(path))
+        else:
+            probe = _temporary_beside(_replaceable_target(path))
+            probe.touch(exist_ok=False)
+            probe.unlink()
+
+
+def _read_stream(file: BinaryIO | gzip.GzipFile, name: str, limit: int) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(_CHUNK_BYTES):
+        content.write(chunk)
+        _check_size(content.tell(), name, limit)
+    return content.getvalue()
+
+
+def _check_size(size: int, name: str, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"{name}: holds more than the limit of {limit:,} bytes. Split it.")
+
+
+def _cause(error: OSError) -> str:
+    text = error.strerror or str(error) or type(error).__name__
+    return text[0].lower() + text[1:].partition("\n")[0]
+
+
+@contextmanager
+def _write_errors(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        name = "standard output" if os.fspath(path) == "-" else os.fspath(path)
+        raise FileError(f"{name}: cannot write it: {_cause(error)}") from None
+
+
+def _own_descriptor(path: Path) -> int | None:
+    """Return N if `path` leads to this process's open file N, as /dev/stdout leads to 1."""
+    descriptor_folders = {Path("/dev/fd"), Path(f"/proc/{os.getpid()}/fd")}
+    for _ in range(_MAX_LINKS):
+        folder = Path(os.path.realpath(path.parent))
+        if folder in descriptor_folders and path.name.isdecimal():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = folder / path.readlink()
+    return None
+
+
+def _is_stream(path: PathLike) -> bool:
+    try:
+        mode = Path(path).stat().st_mode
+    except FileNotFoundError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _require_write_access(path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "permission denied")
+
+
+def _replaceable_target(path: PathLike) -> Path:
+    target = Path(os.path.realpath(path))
+    if target.is_dir() or os.fspath(path).endswith(os.sep):
+        raise IsADirectoryError(errno.EISDIR, "it names a folder, expected a file")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, f"there is no folder {target.parent}")
+    if target.exists():
+        _require_write_access(target)  # renaming alone would get past a read-only file
+    return target
+
+
+def _temporary_beside(target: Path) -> Path:
+    return target.with_name(f".trellium-{os.urandom(8).hex()}.tmp")
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    temporary = _temporary_beside(target)
+    try:
+        with temporary.open("xb") as file:
+            _copy_permissions(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, destination: Path) -> None:
+    try:
+        status = source.stat()
+    except FileNotFoundError:
+        return
+    # Not every user may give a file away, and not every file system has modes.
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(destination, -1, status.st_gid)
+            os.chown(destination, status.st_uid, -1)
+    with suppress(OSError):
+        destination.chmod(stat.S_IMODE(status.st_mode))
