@@ -1,0 +1,8 @@
+"""Tables: read CSV, TSV, Parquet and .npy as people save them, and write CSV."""
+
+from trellium.formats.columns import Classification, classify_column
+from trellium.formats.table.reading import read_table
+from trellium.formats.table.table import Factors, Table
+from trellium.formats.table.writing import write_csv
+
+__all__ = ["Classification", "Factors", "Table", "classify_column", "read_table", "write_csv"]

@@ -1,0 +1,266 @@
+"""Read delimited text into columns of cells, keeping the file line of every row."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import warnings
+from collections.abc import Collection
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trellium.errors import FileError, TrelliumWarning
+from trellium.formats.columns import DATE
+from trellium.formats.table.delimiter import SPACES, choose_delimiter
+from trellium.formats.table.header import find_header
+from trellium.formats.table.limits import check_shape
+from trellium.formats.table.numbers import is_number, parse_numbers, proven_decimal
+from trellium.formats.table.records import Record, split_records
+from trellium.formats.table.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 20, 200
+_BLOCK_ROWS = 100_000
+_LINE = "line"
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
+
+
+def read_delimited(
+    data: bytes,
+    source: str,
+    *,
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    known_names: Collection[str],
+) -> Table:
+    """Parse the bytes of a CSV or TSV file."""
+    data = _as_utf8_lines(data, source, encoding)
+    if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(?=\n)', data, re.I):
+        delimiter, data = delimiter or declared[1].decode(), data[declared.end() :]
+    if not re.search(rb'[^\s,;|"]', data):
+        raise FileError(f"{source}: is empty, expected a table")
+    delimiter = delimiter or choose_delimiter(_opening_lines(data), source, decimal)
+    if delimiter == SPACES:
+        data, delimiter = re.sub(rb"(?m)^ +| +$", b"", data), "\t"
+        data = re.sub(rb'("[^"\n]*")|(?m:^(# ))|[ \t]+', lambda m: m[1] or m[2] or b"\t", data)
+
+    lines = _opening_lines(data)
+    records = list(split_records(lines, delimiter))
+    if not any(cell.strip() for record in records for cell in record.cells):
+        raise FileError(f"{source}: has only empty cells at its start, expected a table")
+    width = max(len(record.cells) for record in records)
+    check_shape(source, data.count(b"\n"), width)
+    header, data_line, doubt = find_header(records, known_names)
+    if doubt:
+        _warn(f"{source}:{doubt}")
+    width = max((len(row.cells) for row in records if row.line >= data_line), default=1)
+    names = None if header is None else _header_names(header, lines, data_line, width)
+    width = max(width, len(names or ()))
+
+    offset = sum(len(line.encode()) + 1 for line in lines[: data_line - 1])
+    has_quoted_header = header is not None and '"' in lines[header.line - 1]
+    body = data[offset:]
+    frame = _parse_regular(body, delimiter, width, data_line, has_quoted_header)
+    if frame is None:
+        frame = _parse_irregular(body, delimiter, width, data_line, source)
+    frame = _without_unused_columns(frame, names, source)
+    frame = _without_summary_row(_without_blank_rows(frame, body, delimiter, source), source)
+    last_line = body[body.rfind(b"\n") + 1 :]
+    if last_line.strip() and b'"' not in last_line and len(frame):
+        _warn_if_cut_short(last_line.count(delimiter.encode()) + 1, frame, source)
+    cells = frame.drop(_LINE)
+    return Table(
+        source,
+        cells.get_columns(),
+        None if names is None else [names[int(key)] for key in cells.columns],
+        lines=frame[_LINE].to_numpy(),
+        delimiter=delimiter,
+        decimal=decimal,
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, TrelliumWarning, stacklevel=2)
+
+
+def _as_utf8_lines(data: bytes, source: str, encoding: str | None) -> bytes:
+    if encoding or not data.isascii():
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = encoding or ("utf-16" if is_utf16 else "utf-8")
+        try:
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
+        except LookupError:
+            raise FileError(f"{source}: {encoding!r} is not a known text encoding") from None
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise FileError(
+                f"{source}:{line}: is not {encoding} text. Save it as UTF-8, or set encoding "
+                "(cp1252 for Western European Windows)."
+            ) from None
+    if b"\0" in data[:100].partition(b"\n")[0]:
+        raise FileError(f"{source}: is not a text table. If it is UTF-16, set encoding.")
+    if b"\r" in data:
+        # CR CR LF is what Windows makes of a CSV writer's CR LF in text mode.
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if data.startswith(b"```"):
+        data = re.sub(rb"(?m)^```\w*$", b"", data)
+    return data
+
+
+def _opening_lines(data: bytes) -> list[str]:
+    start = len(data) - len(data.lstrip()) if data[:1].isspace() else 0
+    stop = data.find(b"\n", start + _SAMPLE_BYTES)
+    count = data.count(b"\n", 0, start) + _SAMPLE_LINES
+    return (data if stop < 0 else data[:stop]).decode().split("\n", count)[:count]
+
+
+def _header_names(header: Record, lines: list[str], data_line: int, width: int) -> list[str]:
+    names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
+    # R writes quoted row names, and no header cell for them.
+    opening = [lines[header.line - 1], *lines[data_line - 1 : data_line]]
+    is_from_r = all(line.startswith('"') and line[-1] not in ",;\t" for line in opening)
+    return ["", *names] if is_from_r and len(names) == width - 1 else names
+
+
+def _parse_regular(
+    body: bytes, delimiter: str, width: int, first_line: int, has_quoted_header: bool
+) -> pl.DataFrame | None:
+    """Parse at full speed a body with one row per line; return None for any other."""
+    import polars as pl
+
+    is_quoted = b'"' in body
+    if is_quoted:
+        text, mark = pl.Series([body.decode()]), f"\\x{ord(delimiter):02x}"
+
+        def is_well_formed(not_inside_quotes: str) -> bool:
+            cell = f'(?:"(?:[^"{not_inside_quotes}]|"")*"|[^"\\n{mark}]*)'
+            return bool(text.str.contains(f"^{cell}(?:[\\n{mark}]{cell})*$")[0])
+
+        is_regular = is_well_formed(r"\n\t" if delimiter == "\t" else r"\n")
+        if delimiter == "\t" and not has_quoted_header and (is_regular or not is_well_formed("")):
+            # Most tab-separated files have no quoting; a writer that has it doubles quotes.
+            is_quoted = is_regular and b'""' in body
+        elif not is_regular:
+            return None
+    try:
+        frame = pl.read_csv(
+            body,
+            has_header=False,
+            separator=delimiter,
+            quote_char='"' if is_quoted else None,
+            schema={str(index): pl.String for index in range(width)},
+            missing_columns="insert",
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    return frame.with_row_index(_LINE, first_line)
+
+
+def _parse_irregular(
+    body: bytes, delimiter: str, width: int, first_line: int, source: str
+) -> pl.DataFrame:
+    """Parse stray quotes, line breaks in cells and overlong rows, one record at a time."""
+    import polars as pl
+
+    lines = body.decode().split("\n")
+    records = split_records(lines, delimiter, first_line)
+    blocks = []
+    while block := list(islice(records, _BLOCK_ROWS)):
+        for line, cells in block:
+            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+                raise _overlong_row(source, line, len(cells), width)
+            cells += [""] * (width - len(cells))
+        columns = {_LINE: pl.Series([line for line, _ in block], dtype=pl.UInt32)}
+        for index in range(width):
+            column = [cells[index] or None for _, cells in block]
+            columns[str(index)] = pl.Series(column, dtype=pl.String)
+        blocks.append(pl.DataFrame(columns))
+    return pl.concat(blocks)
+
+
+def _overlong_row(source: str, line: int, found: int, expected: int) -> FileError:
+    return FileError(
+        f"{source}:{line}: has {found} cells, expected {expected}. Put quotes around any value "
+        "that holds the delimiter (a decimal comma, say), or set delimiter."
+    )
+
+
+def _is_filled(cells: pl.Series) -> pl.Series:
+    return (cells.str.strip_chars().str.len_bytes() > 0).fill_null(False)
+
+
+def _without_unused_columns(
+    frame: pl.DataFrame, names: list[str] | None, source: str
+) -> pl.DataFrame:
+    for index, cells in enumerate(frame.drop(_LINE).get_columns()):
+        if names is not None and index < len(names) and names[index].strip():
+            continue
+        is_filled = _is_filled(cells)
+        if not is_filled.any():
+            frame = frame.drop(cells.name)
+        elif names is not None and index >= len(names):
+            row = frame.filter(is_filled).row(0, named=True)
+            found = max(int(key) for key, cell in row.items() if key != _LINE and cell) + 1
+            raise _overlong_row(source, row[_LINE], found, len(names))
+    return frame
+
+
+def _without_blank_rows(
+    frame: pl.DataFrame, body: bytes, delimiter: str, source: str
+) -> pl.DataFrame:
+    columns = frame.drop(_LINE).get_columns()
+    is_kept = _is_filled(columns[0])
+    if len(columns) == 1 and delimiter.encode() not in body:
+        is_kept |= (columns[0] == "").fill_null(False)  # "" is how writers mark a missing value
+    for cells in columns[1:]:
+        if not is_kept.all():
+            is_kept |= _is_filled(cells)
+    if is_kept.all():
+        return frame
+    kept = frame.filter(is_kept)
+    if not len(kept):
+        return kept
+    blank = frame[_LINE].filter(~is_kept)
+    inner = blank.filter(blank.is_between(kept[_LINE][0], kept[_LINE][-1]))
+    bare_delimiters = b"\n" + re.escape(delimiter.encode()) + b"+\n[^\n]"
+    if len(inner) and (len(columns) == 1 or re.search(bare_delimiters, body)):
+        _warn(
+            f"{source}:{inner[0]}: skipped as an empty row ({len(inner)} in all). "
+            "If it is a step with no observation, write NA in it."
+        )
+    return kept
+
+
+def _without_summary_row(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+    if len(frame) < 3 or frame.width < 3:
+        return frame
+    columns = frame.drop(_LINE).get_columns()
+    labelled = next((cells for cells in columns if cells[-1]), columns[0])
+    label, above = (labelled[-1] or "").strip(), (labelled[-2] or "").strip()
+    if not _SUMMARY.fullmatch(label):
+        return frame
+    # Among words, "total" may be one more word, so there the figures must add up.
+    if is_number(above) or DATE.fullmatch(above) or any(map(_ends_with_its_sum, columns)):
+        _warn(f"{source}:{frame[_LINE][-1]}: skipped as a summary row ({label!r})")
+        return frame.head(-1)
+    return frame
+
+
+def _ends_with_its_sum(cells: pl.Series) -> bool:
+    if not is_number(cells[-1] or ""):
+        return False
+    values = parse_numbers(cells, proven_decimal(cells.tail(100)) or ".").to_numpy()
+    return bool(values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0))
+
+
+def _warn_if_cut_short(last_width: int, frame: pl.DataFrame, source: str) -> None:
+    if last_width < frame.width - 1:
+        _warn(
+            f"{source}:{frame[_LINE][-1]}: the last row has {last_width} of {frame.width - 1} "
+            "cells, so the rest count as missing. Is the file cut short?"
+        )

@@ -1,0 +1,87 @@
+"""Numbers as people type them: missing marks, decimal commas, thousands, signs and currencies."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"}
+    | {"missing", "\\n", ".", "..", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+)
+
+_PLAIN_FORMS = {
+    **dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "-"),
+    **dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " "),
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    **{chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,"},  # full-width forms
+    **dict.fromkeys('$€£¥₹"', ""),
+}
+_TO_PLAIN = str.maketrans(_PLAIN_FORMS)
+
+
+def _magnitude(decimal: str, thousands: str) -> str:
+    groups = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
+    whole = f"(?:[0-9]+|{groups}{lakhs})"
+    return f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+_MAGNITUDE = {".": _magnitude(".", ","), ",": _magnitude(",", ".")}
+_EITHER = "(?:" + "|".join(_MAGNITUDE.values()) + ")"
+_NUMBER = re.compile(rf"[+-]? ?{_EITHER} ?%?|\({_EITHER}\)|{_EITHER}-|[+-]?(?i:inf(?:inity)?)")
+
+
+def is_number(cell: str) -> bool:
+    """Say whether a cell is a number with either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell.translate(_TO_PLAIN).strip()))
+
+
+def is_missing(cell: str) -> bool:
+    """Say whether a cell, in a column of numbers, means "no value"."""
+    return cell.strip().lower() in MISSING
+
+
+def missing_mask(cells: pl.Series) -> pl.Series:
+    """Apply `is_missing` to a column."""
+    return cells.str.strip_chars().str.to_lowercase().is_in(list(MISSING)).fill_null(True)
+
+
+def proven_decimal(cells: pl.Series) -> str | None:
+    """Return the decimal mark that more cells need: 1,5 and 1.234,5 need a comma; 1,234 neither."""
+    plain = _plain(cells)
+    point, comma = (plain.str.contains(f"^[+-]?{_MAGNITUDE[mark]} ?%?$") for mark in ".,")
+    need_point, need_comma = (point & ~comma).sum(), (comma & ~point).sum()
+    if not need_point and not need_comma:
+        return None
+    return "." if need_point >= need_comma else ","
+
+
+def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Return floats, with null for each cell that is missing or unreadable."""
+    import polars as pl
+
+    simple = cells
+    if decimal == ",":
+        # Spoiling the points sends those cells to the careful path below.
+        simple = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    values = simple.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count():
+        return values
+    rows = (values.is_null() & ~missing_mask(cells)).arg_true()
+    plain = _plain(cells.gather(rows))
+    # Among bare numbers, 5% could mean 5 or 0.05, so the sign goes only if all cells have it.
+    if values.null_count() == len(cells) and plain.str.ends_with("%").all():
+        plain = plain.str.strip_chars_end("% ")
+    digits = plain.str.replace_all("[. ']" if decimal == "," else "[, ']", "")
+    floats = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    is_valid = plain.str.contains(f"^[+-]?{_MAGNITUDE[decimal]}$")
+    return values.scatter(rows.filter(is_valid), floats.filter(is_valid))
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    plain = cells.str.replace_many(_PLAIN_FORMS).str.strip_chars()
+    return plain.str.replace(r"^(?:\((.*)\)|(.*)-|- +(.*))$", "-${1}${2}${3}")

@@ -1,0 +1,112 @@
+"""Open a table of any supported format, which is told by its content."""
+
+import io
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trellium import store
+from trellium.errors import DataError, FileError
+from trellium.formats.table.delimited import read_delimited
+from trellium.formats.table.limits import MAX_BYTES, check_shape, limit_threads
+from trellium.formats.table.table import Table
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(
+    path: store.PathLike,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    known_names: Collection[str] = (),
+    threads: int | None = None,
+) -> Table:
+    """Read CSV, TSV, Parquet or .npy, gzipped or not; `-` is standard input.
+
+    `delimiter` and `decimal` are worked out unless given. `encoding` is UTF-8, or UTF-16 after
+    its mark. `known_names` are columns the caller expects, which helps to find the header.
+    """
+    if delimiter is not None:
+        delimiter = _DELIMITER_NAMES.get(delimiter.lower(), delimiter)
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+            raise DataError(f"delimiter is {delimiter!r}, expected one character such as ';'")
+    if decimal not in (None, ".", ","):
+        raise DataError(f"decimal is {decimal!r}, expected '.' or ','")
+    limit_threads(threads)
+    source, data = store.display_name(path), store.read_bytes(path, limit=MAX_BYTES)
+    if data.startswith(b"\x93NUMPY"):
+        table = _read_npy(data, source, decimal)
+    elif data.startswith(b"PAR1\x15") or data[:4] == data[-4:] == b"PAR1":
+        table = _read_parquet(data, source, decimal)
+    elif data.startswith(_WORKBOOK_MARKS):
+        raise FileError(f"{source}: is a workbook or an archive. Save the table as CSV.")
+    else:
+        table = read_delimited(
+            data,
+            source,
+            delimiter=delimiter,
+            decimal=decimal,
+            encoding=encoding,
+            known_names=known_names,
+        )
+    if not len(table):
+        raise FileError(f"{source}: has no rows of data")
+    return table
+
+
+def _read_parquet(data: bytes, source: str, decimal: str | None) -> Table:
+    import polars as pl
+
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        check_shape(source, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        frame = scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise FileError(f"{source}: the Parquet data is damaged or cut short") from None
+    columns = []
+    for column in frame.get_columns():
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            cells = [None if cell is None else str(cell) for cell in column.to_list()]
+            column = pl.Series(cells, dtype=pl.String)
+        is_kept = column.dtype.is_numeric() or column.dtype.is_temporal()
+        columns.append(column if is_kept else column.cast(pl.String))
+    return Table(source, columns, frame.columns, decimal=decimal)
+
+
+def _read_npy(data: bytes, source: str, decimal: str | None) -> Table:
+    import polars as pl
+
+    try:
+        array = store.array_from_npy(data)
+    except ValueError as error:
+        raise FileError(f"{source}: cannot read the array: {error}") from None
+    fields = array.dtype.names
+    if array.ndim not in ((1,) if fields else (1, 2)):
+        raise FileError(f"{source}: has shape {array.shape}, expected a row per step")
+    parts = [array[field] for field in fields] if fields else [array]
+    check_shape(source, len(array), sum(math.prod(part.shape[1:]) for part in parts))
+    names, columns = [], []
+    for field, part in zip(fields or ("",), parts, strict=True):
+        for index, column in enumerate(part.reshape(len(part), math.prod(part.shape[1:])).T):
+            names.append(field if part.ndim == 1 else f"{field}{index + 1}")
+            columns.append(pl.Series(_portable(column, source)))
+    return Table(source, columns, names if fields else None, decimal=decimal)
+
+
+def _portable(column: NDArray[Any], source: str) -> NDArray[Any]:
+    kind = column.dtype.kind
+    if kind == "f":
+        return column.astype(np.float64)
+    if kind in "iu":
+        return column.astype(column.dtype.newbyteorder("="))
+    if kind == "S":
+        return np.char.decode(column, "utf-8", "backslashreplace")
+    if kind in "UMmb":
+        return column.astype(str)
+    raise FileError(f"{source}: holds values of type {column.dtype}, expected real numbers or text")

@@ -1,0 +1,286 @@
+import csv
+import gzip
+import io
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trellium.errors import DataError, FileError, TooLargeError, TrelliumError, TrelliumWarning
+from trellium.formats.table import Factors, limits, read_table, write_csv
+
+pytestmark = pytest.mark.filterwarnings("error::trellium.errors.TrelliumWarning")
+
+CLEAN = "x,n\n1234.5,3\n-2.25,1200\n0.125,5\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+X, N = [1234.5, -2.25, 0.125], [3, 1200, 5]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "t.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read
+
+
+def written(table, extra):
+    file = io.BytesIO()
+    write_csv(file, table, extra)
+    return file.getvalue().decode()
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        EUROPEAN,
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("utf-8-sig"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", "\n\n", ",,\n", "\n  \n")),
+        *(CLEAN.replace(",", mark) for mark in (", ", "|", "   ")),
+        CLEAN.replace("x,n", " X , N"),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        CLEAN.replace("-2.25", "(2.25)"),
+        CLEAN + ",\n,\n",
+        "Results\n" + CLEAN,
+        "Results, 2024\n\n" + CLEAN,
+        "Results;\nSource;Lab 3\nRows;3\n;\n" + EUROPEAN,
+        "# made by hand\n# " + CLEAN,
+        "sep=;\n" + EUROPEAN,
+        "\n\n" + CLEAN.rstrip(),
+        '"x","n"\n"1,234.5","3"\n"-2.25","1,200"\n"0.125","5"\n',
+        'x,n\n"1234,5",3\n"-2,25",1200\n"0,125",5\n',
+        "x;n\n1.234,5;3\n-2,25;1.200\n0,125;5\n",
+        "x;n\n1\N{NO-BREAK SPACE}234,5 €;3\n-2,25 €;1 200\n0,125 €;5\n",
+        '"x" "n"\n1234.5 3\n-2.25 1200\n0.125 5\n',
+        npy(np.array(list(zip(X, N, strict=True)), [("x", ">f4"), ("n", ">i2")])),
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(read, content):
+    table = read(content)
+    assert [name.lower() for name in table.names] == ["x", "n"]
+    assert (table.numbers("x").tolist(), table.numbers("n").tolist()) == (X, N)
+
+
+@pytest.mark.parametrize("header", ["", "x\n", "Rain in mm\n\nx\n", "Rain in mm\nx\n"])
+@pytest.mark.parametrize("body", ["1.5\n2\n-3.25\n", "1,5\n2\n-3,25\n", '"1,5"\n2\n"-3,25"\n'])
+def test_one_column(read, header, body):
+    table = read(header + body)
+    assert table.numbers("x" if header else "column1").tolist() == [1.5, 2, -3.25]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["1234.5,3\n-2.25,1200\n0.125,5", EUROPEAN[4:], npy(np.c_[X, N]), npy(np.array([X, N]).T)],
+)
+def test_without_a_header_the_first_row_is_data(read, content):
+    table = read(content)
+    assert (table.headers, table.numbers("column1").tolist()) == (None, X)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "expected"),
+    [
+        ("x,n\n(mm),(kg)\n1,2\n3,4\n", ":2: .* units", [1, 3]),
+        ("year,x\n1990,1\n1991,3\nTotal,4\n", ":4: .* summary", [1, 3]),
+        ("shop,x\na,1\nb,3\nTotal,4\n", ":4: .* summary", [1, 3]),
+        ("x,n\n1,2\n,\n3,4\n", ":3: .* empty row", [1, 3]),
+        ('x\n1\n\n""\nNA\n3\n\n', ":3: .* empty row", [1, np.nan, np.nan, 3]),
+        ("n,x\n1,2\n3,4\n5", ":4: .* cut short", [2, 4, np.nan]),
+        ("x,2019\na,1\nb,2\n", ":1: .* header", None),
+    ],
+)
+def test_no_row_below_the_header_is_dropped_silently(read, content, message, expected):
+    with pytest.warns(TrelliumWarning, match=message):
+        table = read(content)
+    if expected:
+        np.testing.assert_array_equal(table.numbers("x"), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('x,n\n"1,234",1\n5,2\n', {"decimal": "."}, [1234, 5]),
+        ("x;n\n1.234;1\n5;2\n", {"decimal": ","}, [1234, 5]),
+        ("1,5\n2,5\n", {"decimal": ","}, [1.5, 2.5]),
+        ("1,5\n2,5\n", {"delimiter": ","}, [1, 2]),
+        ("°C\n1\n2\n".encode("cp1252"), {"encoding": "cp1252"}, [1, 2]),
+    ],
+)
+def test_ambiguity_is_refused_with_the_option_that_settles_it(read, content, options, expected):
+    def first_column(**options):
+        table = read(content, **options)
+        return table.numbers(table.names[0]).tolist()
+
+    with pytest.raises(TrelliumError, match=next(iter(options))):
+        first_column()
+    assert first_column(**options) == expected
+
+
+@pytest.mark.parametrize("typo", ["1.2.3", "l2", "#DIV/0!", "inf", "5%", "1,5"])
+@pytest.mark.parametrize("row", [0, 2, 700])
+def test_a_typo_is_an_error_that_names_the_cell(read, typo, row):
+    cells = [f"{value:.2f}" for value in np.random.default_rng(0).normal(size=701)]
+    cells[row] = typo
+    table = read("Title\n\nw;x\n" + "".join(f"a;{cell}\n" for cell in cells))
+    assert table.classify("x").kind == "number"
+    with pytest.raises(DataError, match=f"t.csv:{row + 4}: column 'x' has '{typo}'"):
+        table.numbers("X")
+
+
+def test_missing_marks_are_words_in_a_text_column(read):
+    marks = ["NA", "null", "", "#N/A", "NaN", "-"]
+    table = read("x,word\n1,a\n" + "".join(f"{mark},{mark or 'a'}\n" for mark in marks))
+    assert np.isnan(table.numbers("x")).tolist() == [False] + [True] * 6
+    assert table.text("word") == ["a", "NA", "null", "a", "#N/A", "NaN", "-"]
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+@pytest.mark.parametrize("words", [['"', "a", '"', "b"], ['"a', 'b"'], ['5" nail', '"a" b']])
+def test_stray_quotes_never_join_rows(read, delimiter, words):
+    rows = [("n", "word", "tag"), *(("1", word, "T") for word in words)]
+    assert read("".join(delimiter.join(row) + "\n" for row in rows)).text("word") == words
+
+
+def test_a_manifest_is_read_as_typed(read):
+    table = read('Made by\tme\n\nPath\ttext\na.wav\t"yes"\nb.wav\n', known_names=["path"])
+    assert (table.text("path"), table.text("text")) == (["a.wav", "b.wav"], ['"yes"', ""])
+
+
+def test_lines_count_line_breaks_in_cells(read):
+    table = read('n,note\n1,"a\nb"\n\n2,c\n')
+    assert (table.text("note"), table.line(1)) == (["a\nb", "c"], 5)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,n\n", "no rows"),
+        ("x,n\n1,2\n3,4,5\n6,7\n", ":3: has 3 cells, expected 2"),
+        ("x,n\n" + "1,2\n" * 300 + "3,4,5\n", ":302: has 3 cells, expected 2"),
+        ("x,n\n1,5,2,5\n3,5,4,5\n", ":2: has 4 cells, expected 2"),
+        (b"PK\x03\x04", "workbook"),
+        (b"PAR1\x15\x00", "damaged"),
+        (npy(np.zeros(9))[:-1], "size does not match"),
+        (npy(np.zeros((2, 2, 2))), "shape"),
+        (npy(np.array([None])), "pickled"),
+    ],
+)
+def test_unreadable_files_say_why(read, content, message):
+    with pytest.raises(FileError, match=message):
+        read(content)
+
+
+def test_large_tables_are_refused(read, monkeypatch):
+    with pytest.raises(TooLargeError, match="columns"):
+        read("1.5," * 20_000)
+    monkeypatch.setattr(limits, "MAX_CELLS", 5)
+    with pytest.raises(TooLargeError, match="cells"):
+        read(CLEAN)
+
+
+def test_blank_and_repeated_headers(read):
+    table = read(",x,x\n0,5,6\n1,7,8\n")
+    assert table.names == ("column1", "x_1", "x_2")
+    assert table.classify("column1").kind == "identifier"
+    with pytest.raises(DataError, match="more than one column 'X'"):
+        table.find("X")
+    with pytest.raises(DataError, match="columns are 'column1', 'x_1', 'x_2'"):
+        table.find("y")
+    assert read('"x"\t"n"\n"1"\t5\t6\n"2"\t7\t8\n').numbers("x").tolist() == [5, 7]
+
+
+def test_factors_and_symbols(read):
+    table = read("w,n\nb,2\n b,1.0\n,NA\né,1\ne\u0301,2\n")
+    words, numbers = table.factorize("w"), table.symbols("n")
+    assert (words.codes.tolist(), words.values) == ([0, 0, -1, 1, 1], ["b", "é"])
+    assert (numbers.codes.tolist(), repr(numbers.values)) == ([1, 0, -1, 0, 1], "[1, 2]")
+
+
+def test_parquet(read):
+    file, days = io.BytesIO(), np.arange(3).astype("datetime64[D]")
+    columns = {"on": days, "x": [1.5, None, 2], "wet": [True, False, True], "l": [[1], [], None]}
+    pl.DataFrame(columns, strict=False).write_parquet(file)
+    table = read(file.getvalue())
+    assert [table.classify(name).kind for name in table.names] == ["date", "number", "text", "text"]
+    np.testing.assert_array_equal(table.numbers("x"), [1.5, np.nan, 2])
+    assert written(table, {}).splitlines()[1] == "1970-01-01,1.5,true,[1]"
+
+
+def test_written_rows_are_as_typed_and_new_columns_keep_their_names(read):
+    states = Factors(np.array([1, -1], np.int32), ["a", "b,c"])
+    extra = {"state": states, "p": np.array([0.1, np.nan]), "w": np.array(["u", "v"])}
+    assert written(read("x;State\n1,50;007\nNA;\n"), extra) == (
+        'x,input_State,state,p,w\n"1,50",007,"b,c",0.1,u\nNA,,,,v\n'
+    )
+
+
+def test_written_floats_read_back_exactly(read):
+    values = np.random.default_rng(0).normal(size=50) * 10.0 ** np.arange(-25, 25)
+    values[7] = np.nan
+    np.testing.assert_array_equal(read(written(None, {"x": values})).numbers("x"), values)
+
+
+@settings(max_examples=200)
+@given(st.text('a1,;.\t"\n -#', max_size=30))
+def test_any_text_gives_a_table_or_one_line(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(text)
+    message = ""
+    try:
+        with warnings.catch_warnings(action="ignore", category=TrelliumWarning):
+            table = read_table(path)
+        written(table, {})
+        for name in table.names:
+            table.classify(name), table.symbols(name), table.numbers(name)
+    except TrelliumError as error:
+        message = str(error)
+    assert "\n" not in message
+
+
+def test_standard_input_threads_and_imports():
+    code = (
+        "import sys; from trellium.formats.table import read_table; print('polars' in sys.modules)"
+        "; read_table('-', threads=1).numbers('x'); import polars"
+        "; print(polars.thread_pool_size(), 'pandas' in sys.modules)"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code], input=CLEAN, text=True, capture_output=True, check=True
+    )
+    assert result.stdout.split() == ["False", "1", "False"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("earthquakes", "date number"),
+        ("hamilton_gnp", "date number number number number"),
+        ("ice_cream", "date number"),
+        ("speed", "identifier number text number"),
+        ("umbrella", "identifier date number number number"),
+        ("ud_ewt_dev", "identifier text text text"),
+    ],
+)
+def test_real_tables(shared_data, name, kinds):
+    path = shared_data / "series" / f"{name}.csv"
+    table = read_table(path)
+    with path.open(encoding="utf-8", newline="") as file:
+        expected = [(column[0], list(column[1:])) for column in zip(*csv.reader(file), strict=True)]
+    assert [(name, table.text(name)) for name in table.names] == expected
+    assert [table.classify(name).kind for name in table.names] == kinds.split()
