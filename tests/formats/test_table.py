@@ -97,6 +97,8 @@ def test_without_a_header_the_first_row_is_data(read, content):
     ("content", "message", "expected"),
     [
         ("x,n\n(mm),(kg)\n1,2\n3,4\n", ":2: .* units", [1, 3]),
+        ("year,x\n,-\n1990,1\n1991,3\n", ":2: .* units", [1, 3]),
+        ("year,x\n1990,1\n1991,3\n\nSource: a survey", ":5: .* notes", [1, 3]),
         ("year,x\n1990,1\n1991,3\nTotal,4\n", ":4: .* summary", [1, 3]),
         ("shop,x\na,1\nb,3\nTotal,4\n", ":4: .* summary", [1, 3]),
         ("x,n\n1,2\n,\n3,4\n", ":3: .* empty row", [1, 3]),

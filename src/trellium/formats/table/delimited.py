@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 20, 200
 _BLOCK_ROWS = 100_000
+_MAX_FOOTNOTES = 10
 _LINE = "line"
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
 
@@ -69,9 +70,11 @@ def read_delimited(
     if frame is None:
         frame = _parse_irregular(body, delimiter, width, data_line, source)
     frame = _without_unused_columns(frame, names, source)
-    frame = _without_summary_row(_without_blank_rows(frame, body, delimiter, source), source)
+    frame = _without_blank_rows(frame, body, delimiter, source)
+    row_count = len(frame)
+    frame = _without_summary_row(_without_footnotes(frame, source), source)
     last_line = body[body.rfind(b"\n") + 1 :]
-    if last_line.strip() and b'"' not in last_line and len(frame):
+    if last_line.strip() and b'"' not in last_line and 0 < len(frame) == row_count:
         _warn_if_cut_short(last_line.count(delimiter.encode()) + 1, frame, source)
     cells = frame.drop(_LINE)
     return Table(
@@ -234,6 +237,21 @@ def _without_blank_rows(
             "If it is a step with no observation, write NA in it."
         )
     return kept
+
+
+def _without_footnotes(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+    """Drop closing rows that hold only a phrase, under a first column of numbers or dates."""
+    if frame.width < 3:
+        return frame
+    for count, (_, first, *others) in enumerate(reversed(frame.tail(_MAX_FOOTNOTES).rows())):
+        first = (first or "").strip()
+        if is_number(first) or DATE.fullmatch(first) or _SUMMARY.fullmatch(first):
+            if count:
+                _warn(f"{source}:{frame[_LINE][-count]}: skipped as notes below the table")
+            return frame.head(len(frame) - count)
+        if any(others) or " " not in first:
+            break
+    return frame
 
 
 def _without_summary_row(frame: pl.DataFrame, source: str) -> pl.DataFrame:

@@ -14,7 +14,7 @@ _CANDIDATES = "\t;,|"  # in order of preference: commas are the likeliest to be 
 
 def choose_delimiter(lines: list[str], source: str, decimal: str | None) -> str:
     """Return the delimiter that splits the opening `lines` most evenly, and into most numbers."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip()] or [""]
     scores = {mark: _score(lines, mark) for mark in _CANDIDATES}
     best = max(scores, key=scores.__getitem__)
     if not scores[best]:

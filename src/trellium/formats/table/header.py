@@ -73,8 +73,9 @@ def _is_data(row: Record, numeric: list[int]) -> bool:
 
 
 def _looks_like_units(row: Record) -> bool:
-    cells = [cell for cell in row.cells if cell]
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+    cells = [cell for cell in row.cells if not is_missing(cell)]
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return units > 0 and 2 * units >= len(cells) and not any(map(_is_value, cells))
 
 
 def _best_label_row(labels: list[Record], numeric: list[int]) -> Record:
@@ -102,10 +103,14 @@ def _best_label_row(labels: list[Record], numeric: list[int]) -> Record:
 
 def _with_units(header: Record, rows: list[Record], numeric: list[int]) -> Header:
     after = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
-    for row in rows:
-        is_wordy = _word_count(row, numeric) and not any(map(_is_value, row.cells))
-        if row.line == after and is_wordy and _looks_like_units(row):
+    if numeric and (row := next((row for row in rows if row.line == after), None)):
+        is_dashes = not "".join(row.cells).strip("-")
+        if is_dashes or (_word_count(row, numeric) and _looks_like_units(row)):
             return Header(header, after + 1, f"{after}: skipped as a row of units")
+    filled = sum(map(bool, header.cells))
+    above = (row for row in rows if row.line < header.line)
+    if filled > 2 and any(sum(map(bool, row.cells)) == filled for row in above):
+        return Header(header, after, f"{header.line}: taken as the header, skipping the rows above")
     if any(map(is_number, header.cells)):
         return Header(header, after, f"{header.line}: taken as the header, though it has numbers")
     return Header(header, after)
