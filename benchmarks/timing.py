@@ -1,0 +1,52 @@
+"""What every benchmark shares: a quiet process, a stopwatch and a table."""
+
+import os
+import platform
+import time
+from pathlib import Path
+
+
+def use_cores(count):
+    """Pin this process to `count` cores. Call it before importing NumPy or any peer."""
+    # These pin OpenBLAS to an older kernel on some machines, which would slow the peers.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TRELLIUM_THREADS"):
+        os.environ[name] = str(count)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
+
+
+def best_seconds(job, budget=0.5, rounds=3):
+    """The fastest of several timings. A quick job is timed in runs of about 10 ms."""
+    started = time.perf_counter()
+    job()
+    first = time.perf_counter() - started
+    if first > 10:  # too slow to repeat, and far longer than any warm-up
+        return first
+    best, calls, done = float("inf"), 1, 0
+    deadline = time.perf_counter() + budget
+    while done < rounds or time.perf_counter() < deadline:
+        started = time.perf_counter()
+        for _ in range(calls):
+            job()
+        best = min(best, (time.perf_counter() - started) / calls)
+        calls = max(1, int(0.01 / best))
+        done += 1 if best < 1 else 2
+    return best
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.processor()}, Python {platform.python_version()}"
+
+
+def print_row(*cells):
+    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,1 @@
+"""Compiled kernels and portable vectors: the only package that touches Numba or LLVM."""

@@ -1,0 +1,73 @@
+"""Array types, and scratch memory that is aligned for vector loads and reused between calls."""
+
+import math
+from collections.abc import Hashable
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Strided = Annotated[Floats, "strided"]
+"""As a kernel's annotation: any memory order is accepted, and one compiled form serves all."""
+
+CACHE_LINE = 64
+
+
+def aligned(size: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return an uninitialised flat array that starts on a cache line."""
+    length = size * np.dtype(dtype).itemsize
+    raw = np.empty(length + CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % CACHE_LINE
+    return raw[skip : skip + length].view(dtype)
+
+
+def round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def read_only(array: Array) -> Array:
+    array.setflags(write=False)
+    return array
+
+
+class Workspace:
+    """Named scratch arrays for one thread. Fresh memory costs more than a kernel's pass over it.
+
+    Use `space = Workspace.borrow()` and, in a `finally`, `space.release()`.
+    """
+
+    __slots__ = ("_buffers", "_inner")
+    _idle: list["Workspace"] = []  # noqa: RUF012
+
+    def __init__(self) -> None:
+        self._buffers: dict[Hashable, Array] = {}
+        self._inner: Workspace | None = None
+
+    @staticmethod
+    def borrow() -> "Workspace":
+        try:
+            return Workspace._idle.pop()
+        except IndexError:
+            return Workspace()
+
+    def release(self) -> None:
+        self._idle.append(self)
+
+    def get(self, name: Hashable, size: int, dtype: DTypeLike = np.float64) -> Array:
+        """Return a flat array of at least `size` items. A name keeps its first dtype."""
+        buffer = self._buffers.get(name)
+        if buffer is None or len(buffer) < size:
+            # Room to spare, so that slightly longer blocks do not each allocate again.
+            capacity = round_up(math.ceil(size * 1.125), 2 * CACHE_LINE)
+            buffer = self._buffers[name] = aligned(capacity, dtype)
+        return buffer
+
+    @property
+    def inner(self) -> "Workspace":
+        """A workspace for a callee that may use the same names."""
+        if self._inner is None:
+            self._inner = Workspace()
+        return self._inner
