@@ -1,0 +1,109 @@
+"""Manifests: tables that list recordings, with what is said in them and by whom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trellium import store
+from trellium.errors import DataError, TrelliumError
+from trellium.formats.table import Table, read_table
+from trellium.formats.table.delimited import read_delimited
+from trellium.speech.audio import Audio, AudioLike, as_audio, decode_audio, is_audio
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet"}
+_AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff", ".au", ".sph"}
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """A recording, read only when needed. `text` and `speaker` are empty if unknown.
+
+    `audio` is sound, a path, or a file's content. `name` is what results call it: the path as the
+    user wrote it. `place` is the manifest's line.
+    """
+
+    audio: AudioLike | bytes = field(repr=False)
+    text: str = ""
+    speaker: str = ""
+    name: str = ""
+    place: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", " ".join(str(self.text).split()))
+        if not self.name:
+            unnamed = getattr(self.audio, "source", "audio")
+            is_path = not isinstance(self.audio, Audio | bytes)
+            object.__setattr__(self, "name", str(self.audio) if is_path else unnamed)
+
+    def read(self) -> Audio:
+        """Return the sound. An error names the manifest's line as well as the file."""
+        try:
+            if isinstance(self.audio, bytes):
+                return decode_audio(self.audio, store.display_name(self.name))
+            return as_audio(self.audio)
+        except TrelliumError as error:
+            if not self.place:
+                raise
+            raise type(error)(f"{self.place}: {error}") from None
+
+    def remark(self, text: str) -> str:
+        """Return a message about this recording."""
+        return ": ".join(filter(None, [self.place, store.display_name(self.name), text]))
+
+
+def read_manifest(
+    path: store.PathLike, *, required: Sequence[str] = (), **table_options: Any
+) -> list[Utterance]:
+    """Read a table with a `path` column, relative to the table, and maybe `text` and `speaker`.
+
+    `required` names further columns that it must have. Other options go to `read_table`.
+    """
+    table = read_table(path, known_names=["path", *required], **table_options)
+    return _utterances(table, Path(path).parent, required)
+
+
+def list_recordings(paths: Sequence[store.PathLike], **table_options: Any) -> list[Utterance]:
+    """Return the recordings that `paths` stand for: each is a recording or a manifest."""
+    return [utterance for path in paths for utterance in _expanded(path, table_options)]
+
+
+def _expanded(path: store.PathLike, table_options: dict[str, Any]) -> list[Utterance]:
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in _TABLE_SUFFIXES:
+        return read_manifest(path, **table_options)
+    if suffix in _AUDIO_SUFFIXES:
+        return [Utterance(path)]
+    try:
+        data = store.read_bytes(path)  # kept, since a pipe can be read only once
+    except TrelliumError:
+        if str(path) == "-":
+            raise
+        return [Utterance(path)]  # it fails again in its turn, without ending the batch
+    if is_audio(data) or b"path" not in data[:8192].replace(b"\0", b"").lower():
+        return [Utterance(data, name=str(path))]
+    options = {name: table_options.get(name) for name in ("delimiter", "decimal", "encoding")}
+    table = read_delimited(data, store.display_name(path), known_names=["path"], **options)
+    return _utterances(table, Path(path).parent, ())
+
+
+def _utterances(table: Table, folder: Path, required: Sequence[str]) -> list[Utterance]:
+    paths, texts, speakers = (
+        table.text(name) if name in ("path", *required) or name in table else [""] * len(table)
+        for name in ("path", "text", "speaker")
+    )
+    if "" in paths:
+        raise DataError(f"{table.place(paths.index(''))}: the path is blank, expected a recording")
+    if not Path(table.source).is_file():  # a pipe has no folder of its own
+        folder = Path()
+    return [
+        Utterance(_locate(folder, written), text, speaker, written, table.place(row))
+        for row, (written, text, speaker) in enumerate(zip(paths, texts, speakers, strict=True))
+    ]
+
+
+def _locate(folder: Path, written: str) -> Path:
+    path = folder / written
+    if "\\" in written and not path.exists():  # a manifest made on Windows
+        return folder / written.replace("\\", "/")
+    return path
