@@ -1,3 +1,99 @@
 """Fast, exact hidden Markov models."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from trellium.errors import (
+    DataError,
+    FileError,
+    ImpossibleSequenceError,
+    ModelError,
+    TooLargeError,
+    TrelliumError,
+    TrelliumWarning,
+)
+
+if TYPE_CHECKING:
+    from trellium.emissions import (
+        Bernoulli,
+        Categorical,
+        Emissions,
+        Gaussian,
+        GaussianMixture,
+        Independent,
+        Mixture,
+        Multinomial,
+        Poisson,
+        Precomputed,
+        Uniform,
+    )
+    from trellium.hmm import (
+        HMM,
+        Fit,
+        Forecast,
+        Path,
+        Sample,
+        Selection,
+        Stream,
+        choose_states,
+        concatenate,
+        ergodic,
+        fit,
+        from_arcs,
+        left_to_right,
+        loop,
+        union,
+    )
+    from trellium.parallel import threads
+
 __version__ = "0.1.0"
+__all__ = [
+    "HMM",
+    "Bernoulli",
+    "Categorical",
+    "DataError",
+    "Emissions",
+    "FileError",
+    "Fit",
+    "Forecast",
+    "Gaussian",
+    "GaussianMixture",
+    "ImpossibleSequenceError",
+    "Independent",
+    "Mixture",
+    "ModelError",
+    "Multinomial",
+    "Path",
+    "Poisson",
+    "Precomputed",
+    "Sample",
+    "Selection",
+    "Stream",
+    "TooLargeError",
+    "TrelliumError",
+    "TrelliumWarning",
+    "Uniform",
+    "choose_states",
+    "concatenate",
+    "ergodic",
+    "fit",
+    "from_arcs",
+    "left_to_right",
+    "loop",
+    "threads",
+    "union",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: Numba takes longer to load than `trellium --help` may."""
+    if name in __all__:
+        for home in ("parallel", "emissions", "hmm"):
+            module = importlib.import_module(f"trellium.{home}")
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'trellium' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

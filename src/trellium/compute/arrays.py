@@ -1,11 +1,14 @@
 """Array types, and scratch memory that is aligned for vector loads and reused between calls."""
 
 import math
+import os
 from collections.abc import Hashable
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from trellium.errors import TooLargeError
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -71,3 +74,14 @@ class Workspace:
         if self._inner is None:
             self._inner = Workspace()
         return self._inner
+
+
+def check_fits(n_bytes: float, job: str) -> None:
+    """Refuse a job that needs more than the machine's memory, before any of it is allocated."""
+    if n_bytes > 1 << 28 and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if n_bytes > 0.8 * memory:
+            raise TooLargeError(
+                f"{job} would need {n_bytes / 2**30:,.1f} GiB of memory, and this machine has "
+                f"{memory / 2**30:,.1f} GiB"
+            )

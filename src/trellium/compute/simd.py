@@ -57,6 +57,13 @@ def load(array: Array, at: Index, lanes: int) -> Vector:
 
 
 @inline
+def item(array: Array, at: Index) -> Any:
+    """Read the scalar at flat position `at`, without the test for a negative index."""
+    memory: Any = array
+    return memory[at]
+
+
+@inline
 def store(array: Array, at: Index, value: Vector) -> None:
     """Write a vector at flat position `at`, converted to the array's type."""
     memory: Any = array

@@ -1,0 +1,187 @@
+"""Gaussians with full covariance matrices: scores, scatter matrices and missing values."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from trellium.compute import simd
+from trellium.compute.arrays import Array, Floats, Ints, Strided, Workspace, round_up
+from trellium.compute.inlining import inline
+from trellium.compute.kernels import kernel
+from trellium.compute.simd import TILE, Index, Vector
+from trellium.emissions.columnwise import TALL, copy_column
+from trellium.engine.scores import row_stride
+
+
+@kernel
+def _score(
+    frames: Strided,
+    means: Floats,
+    whiteners: Floats,
+    constants: Floats,
+    out: Floats,
+    stride: int,
+    tile: Floats,
+) -> bool:
+    """out[k, t] = constants[k] - |whiteners[k] @ (frames[t] - means[k])|**2 / 2; True on any NaN.
+
+    Whiteners are lower triangular, padded with zeros to an even size.
+    """
+    (n_frames, n_columns), size, gaps = frames.shape, whiteners.shape[1], False
+    centred, zero = size * TILE, simd.splat(0.0, TILE)
+    simd.store(tile, centred + (size - 1) * TILE, zero)
+    for first in range(0, n_frames, TILE):
+        for column in range(n_columns):
+            copy_column(frames, column, first, min(TILE, n_frames - first), tile, column * TILE)
+        for k in range(len(means)):
+            for column in range(n_columns):
+                offset = simd.load(tile, column * TILE, TILE) - means[k, column]
+                simd.store(tile, centred + column * TILE, offset)
+            total = zero
+            for row in range(0, size, 2):
+                upper = lower = zero
+                at = (k * size + row) * size
+                for column in range(row + 2):
+                    offset = simd.load(tile, centred + column * TILE, TILE)
+                    upper += offset * simd.item(whiteners, at + column)
+                    lower += offset * simd.item(whiteners, at + size + column)
+                total = total + upper * upper + lower * lower
+            gaps |= simd.any_lane(total != total)
+            simd.store(out, k * stride + first, constants[k] - 0.5 * total)
+    return gaps
+
+
+@inline
+def _weighted_row(tile: Floats, row: Index) -> tuple[Vector, ...]:
+    parts = range(0, TALL, TILE)
+    return tuple(simd.load(tile, at, TILE) * simd.load(tile, row + at, TILE) for at in parts)
+
+
+@inline
+def _dot(held: tuple[Vector, ...], tile: Floats, row: Index) -> Any:
+    first, *rest = (part * simd.load(tile, row + i * TILE, TILE) for i, part in enumerate(held))
+    return simd.lane_sum(sum(rest, first))
+
+
+@kernel
+def _add_scatter(
+    frames: Strided, weights: Strided, means: Floats, sums: Floats, tile: Floats
+) -> None:
+    """Add weights[t, k] * outer(y, y) to the lower half of sums[k]; y = (frames[t] - means[k], 1)."""
+    saved = simd.flush_subnormals()
+    n_frames, n_columns = frames.shape
+    raw = (n_columns + 2) * TALL  # rows of the tile: the weights, y, then the frames themselves
+    for at in range(0, raw + n_columns * TALL, TILE):
+        simd.store(tile, at, simd.splat(1.0, TILE))
+    for first in range(0, n_frames, TALL):
+        count = min(TALL, n_frames - first)
+        for column in range(n_columns):
+            copy_column(frames, column, first, count, tile, raw + column * TALL)
+        for k in range(len(means)):
+            simd.store(tile, 0, simd.splat(0.0, TALL))
+            copy_column(weights, k, first, count, tile, 0)
+            if not simd.any_lane(simd.load(tile, 0, TALL) > 0):
+                continue
+            for column in range(n_columns):
+                offsets = simd.load(tile, raw + column * TALL, TALL) - means[k, column]
+                simd.store(tile, (column + 1) * TALL, offsets)
+            for row in range(n_columns + 1):
+                held = _weighted_row(tile, (row + 1) * TALL)
+                for column in range(row + 1):
+                    sums[k, row, column] += _dot(held, tile, (column + 1) * TALL)
+    simd.restore_subnormals(saved)
+
+
+def _by_pattern(frames: Floats) -> Iterator[tuple[Ints, Ints]]:
+    """Group frames by which columns they have. Yields (frame numbers, column numbers)."""
+    present = ~np.isnan(frames)
+    packed = np.ascontiguousarray(np.packbits(present, axis=1))
+    groups = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, np.cumsum(np.bincount(groups))[:-1]):
+        yield rows, np.flatnonzero(present[rows[0]])
+
+
+class Correlated:
+    """Raises numpy.linalg.LinAlgError unless every matrix is positive definite."""
+
+    def __init__(self, means: Floats, covariances: Floats) -> None:
+        self.means, self.covariances = np.ascontiguousarray(means), covariances
+        self.roots = np.linalg.cholesky(covariances)
+        count, n_columns = means.shape
+        self._whiteners = np.zeros((count, *(round_up(n_columns, 2),) * 2))
+        # Columns may differ in scale by many orders, which a general inverse must not see.
+        diagonals = np.diagonal(self.roots, axis1=1, axis2=2)
+        inverse = np.linalg.inv(self.roots / diagonals[:, :, None]) / diagonals[:, None, :]
+        self._whiteners[:, :n_columns, :n_columns] = np.tril(inverse)
+        self._constants = -np.log(diagonals).sum(axis=1) - n_columns / 2 * math.log(2 * math.pi)
+
+    def score_rows(self, frames: Floats, space: Workspace) -> Floats:
+        stride, count = row_stride(len(frames)), len(self.means)
+        out = space.get("scores", count * stride)
+        tile = space.get("tile", 2 * self._whiteners.shape[1] * TILE)
+        if _score(frames, self.means, self._whiteners, self._constants, out, stride, tile):
+            table = out[: count * stride].reshape(count, stride)[:, : len(frames)]
+            table[np.isnan(table)] = -np.inf  # overflow, unless a missing value is the cause
+            for rows, columns in _by_pattern(frames):
+                if not len(columns):
+                    table[:, rows] = 0
+                elif len(columns) < frames.shape[1]:
+                    marginal = Correlated(self.means[:, columns], self._block(columns, columns))
+                    scores = marginal.score_rows(frames[np.ix_(rows, columns)], space.inner)
+                    size = row_stride(len(rows))
+                    table[:, rows] = scores[: count * size].reshape(count, size)[:, : len(rows)]
+        return out
+
+    def scatter(self, frames: Floats, weights: Floats, space: Workspace) -> Floats:
+        """The weighted sum of outer(y, y) for y = (frame - mean, 1), expected where y has gaps."""
+        sums = _plain_scatter(frames, weights, self.means, space)
+        if np.isnan(sums).any():
+            sums[:] = 0
+            for rows, columns in _by_pattern(frames):
+                if len(columns):
+                    seen = frames[np.ix_(rows, columns)]
+                    part = _plain_scatter(seen, weights[rows], self.means[:, columns], space)
+                    sums += self._completed(part, columns)
+        return sums
+
+    def _block(self, rows: Array, columns: Array) -> Floats:
+        return self.covariances[:, rows[:, None], columns]
+
+    def _completed(self, scatter: Floats, columns: Ints) -> Floats:
+        """Extend a scatter over some columns to all, by regressing the others on them."""
+        count, n_columns = self.means.shape
+        if len(columns) == n_columns:
+            return scatter
+        cross = self._block(columns, np.arange(n_columns))
+        slopes = np.linalg.solve(self._block(columns, columns), cross).mT
+        extend = np.zeros((count, n_columns + 1, len(columns) + 1))
+        extend[:, :-1, :-1], extend[:, -1, -1] = slopes, 1
+        whole: Floats = extend @ scatter @ extend.mT
+        whole[:, :-1, :-1] += scatter[:, -1:, -1:] * (self.covariances - slopes @ cross)
+        return whole
+
+
+def _plain_scatter(frames: Floats, weights: Floats, means: Floats, space: Workspace) -> Floats:
+    count, n_columns = means.shape
+    sums = np.zeros((count, n_columns + 1, n_columns + 1))
+    tile = space.get("tile", (2 * n_columns + 2) * TALL)
+    _add_scatter(frames, weights, np.ascontiguousarray(means), sums, tile)
+    return sums + np.tril(sums, -1).mT
+
+
+def floored(covariances: Floats, floors: Floats) -> tuple[Floats, Array]:
+    """The likeliest matrices with no direction below the floors, and which had to change."""
+    scale = np.sqrt(floors)[:, None] * np.sqrt(floors)
+    relative = (covariances + covariances.mT) / (2 * scale)
+    try:
+        np.linalg.cholesky(relative - np.eye(len(floors)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(relative)
+        # Beside a huge eigenvalue, rounding would swallow a floor of 1.
+        least = np.maximum(1, values[:, -1:] * 1e-14)
+        lifted = relative + (vectors * np.maximum(least - values, 0)[:, None, :]) @ vectors.mT
+        return (lifted + lifted.mT) / 2 * scale, values[:, 0] < 1
+    return relative * scale, np.zeros(len(covariances), bool)

@@ -1,0 +1,1 @@
+"""Recurrences on arrays. Nothing here knows what a model is."""

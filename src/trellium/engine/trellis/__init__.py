@@ -1,0 +1,1 @@
+"""The trellis: states by frames, for HMMs of any topology."""

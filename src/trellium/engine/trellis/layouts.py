@@ -1,0 +1,275 @@
+"""How arcs lie in memory, as inline code.
+
+A row holds one value per state: the emitting states, padded to whole vectors, then the silent
+ones. The arcs into a vector of states form slots, each one weight per lane. Layouts differ only
+in how a slot finds its source states.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from trellium.compute import simd
+from trellium.compute.arrays import Array, Floats, Ints
+from trellium.compute.inlining import Static, fold
+from trellium.compute.semirings import Element, Probabilities, Semiring
+from trellium.compute.simd import LANES, REGISTER_BYTES, Index, Vector
+
+
+class Arcs(NamedTuple):
+    """A graph's structure. The first axis is the direction: 0 forward, 1 backward."""
+
+    first: Ints
+    """Where the slots of each vector of states, then of each relay, begin among the weights."""
+    sources: Array
+    """Beside each weight, the place in a row that its arc comes from."""
+    relays: Ints
+    """The places of the silent states, each after those that it depends on."""
+    floors: Floats
+    """For each state, the smallest scaled sum that underflow cannot have changed."""
+    n_states: int
+    width: int
+    stride: int
+
+
+class Layout(Static, ABC):
+    lanes = LANES
+    group = 1
+    """Slots summed together, apart from the running total. Slot counts are padded to it."""
+    margin = 0
+    """Zeros kept on both sides of a row."""
+    seats = 1
+    """Sequences advanced together."""
+    silent = True
+    """Whether rows may hold silent states."""
+
+    @property
+    def counter(self) -> "Layout":
+        """The layout that counts arc uses."""
+        return self
+
+    def width(self, arcs: Arcs) -> Any:
+        return arcs.width
+
+    @abstractmethod
+    def fetch(
+        self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
+    ) -> tuple[Element, Vector]:
+        """The source values and places for the slot at `at`, of the slots that begin at `lo`."""
+
+    def arrive(
+        self,
+        ring: Semiring,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        rows: Floats,
+        row: Index,
+        held: Element,
+    ) -> Element:
+        """Sum source times weight over the slots first[which]:first[which + 1].
+
+        `held` is the row's last vector, still in a register.
+        """
+        return self._arrive_from(ring, arcs, weights, which, rows, [row])[0]
+
+    def _arrive_from(
+        self,
+        ring: Semiring,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        rows: Floats,
+        starts: list[Any],
+    ) -> tuple[Element, ...]:
+        lo, hi, step = arcs.first[which], arcs.first[which + 1], self.group * self.lanes
+
+        def terms(at: Index) -> list[tuple[Element, ...]]:
+            by_slot = []
+            for slot in range(0, step, self.lanes):
+                weight = ring.load(weights, at + slot, self.lanes)
+                found = [self.fetch(ring, arcs, rows, row, lo, at + slot) for row in starts]
+                by_slot.append([ring.term(value, weight, origin) for value, origin in found])
+            return list(zip(*by_slot, strict=True))
+
+        def add(at: Index, totals: tuple[Element, ...]) -> tuple[Element, ...]:
+            return tuple(map(ring.plus, totals, map(ring.total, terms(at))))
+
+        return fold(lo + step, hi, step, tuple(map(ring.total, terms(lo))), add)
+
+    def fence(self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index) -> None:
+        if self.margin:
+            ring.store(rows, row - self.margin, ring.zero(self.margin))
+            ring.store(rows, row + arcs.width, ring.zero(self.margin))
+
+    def advance(
+        self,
+        ring: Semiring,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        rows: Floats,
+        previous: Ints,
+        ahead: Floats,
+    ) -> None:
+        """Do the work that the seats share, before each takes its own step."""
+
+    def collect(self, ring: Semiring, arcs: Arcs, ahead: Floats, seat: Index, at: Index) -> Element:
+        """Read a sum that `advance` left."""
+        first, second = (
+            simd.load(ahead, (2 * seat + plane) * arcs.width + at, self.lanes) for plane in (0, 1)
+        )
+        return ring.tagged((first, second)[: ring.planes], simd.as_int64(second))
+
+    def count(
+        self,
+        ring: Probabilities,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        before: Floats,
+        after: Floats,
+        place: Index,
+        rows: tuple[Index, Index],
+        counts: Floats,
+    ) -> None:
+        """Add before[row, source] * weight * after[row + 1, place] over `rows` to each arc's count."""
+        lo, hi, step = arcs.first[which], arcs.first[which + 1], self.group * self.lanes
+        slots = range(0, step, self.lanes)
+
+        def count_group(at: Index, unused: Vector) -> Vector:
+            factors = [ring.load(weights, at + slot, self.lanes) for slot in slots]
+
+            def add(row: Index, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
+                arriving = ring.load(after, row + arcs.stride + place, self.lanes)
+                shares = []
+                for slot, weight in zip(slots, factors, strict=True):
+                    leaving, _ = self.fetch(ring, arcs, before, row, lo, at + slot)
+                    share = ring.times(leaving, arriving)
+                    # A plain float holds any scaled product, so there the weight can wait.
+                    shares.append(
+                        ring.plain(share if ring.underflows else ring.times(share, weight))
+                    )
+                return tuple(total + share for total, share in zip(sums, shares, strict=True))
+
+            zero = simd.splat(0.0, self.lanes)
+            sums = fold(rows[0], rows[1], arcs.stride, (zero,) * self.group, add)
+            for slot, weight, total in zip(slots, factors, sums, strict=True):
+                gained = total * weight[0] if ring.underflows else total
+                simd.store(counts, at + slot, simd.load(counts, at + slot, self.lanes) + gained)
+            return unused
+
+        fold(lo, hi, step, simd.splat(0.0, 1), count_group)
+
+
+class Dense(Layout):
+    """A slot has one source, and a vector's slots run through consecutive sources."""
+
+    group = 4
+
+    def fetch(
+        self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
+    ) -> tuple[Element, Vector]:
+        source = arcs.sources[lo] + ((at - lo) >> (self.lanes.bit_length() - 1))
+        value = ring.read(rows, row + source, lambda place: simd.splat(rows[place], self.lanes))
+        return value, simd.splat(source, self.lanes)
+
+
+class Small(Dense):
+    """Dense with the whole row in one register, where each step waits only for the last."""
+
+    silent = False
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = self.group = lanes
+
+    def __repr__(self) -> str:
+        return f"Small({self.lanes})"
+
+    def width(self, arcs: Arcs) -> Any:
+        return self.lanes
+
+    def arrive(
+        self,
+        ring: Semiring,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        rows: Floats,
+        row: Index,
+        held: Element,
+    ) -> Element:
+        lo, terms = arcs.first[which], []
+        for source in range(self.lanes):
+            value = tuple(simd.shuffle(plane, plane, [source] * self.lanes) for plane in held)
+            weight = ring.load(weights, lo + source * self.lanes, self.lanes)
+            terms.append(ring.term(value, weight, simd.splat(source, self.lanes)))
+        return ring.total(terms)
+
+
+class Abreast(Dense):
+    """Dense for several sequences at once, so that each weight is read once for all of them."""
+
+    seats = 8 if REGISTER_BYTES == 64 else 4
+    group = 1
+
+    @property
+    def counter(self) -> Layout:
+        return DENSE
+
+    def advance(
+        self,
+        ring: Semiring,
+        arcs: Arcs,
+        weights: Floats,
+        which: Index,
+        rows: Floats,
+        previous: Ints,
+        ahead: Floats,
+    ) -> None:
+        starts = [previous[seat] for seat in range(self.seats)]
+
+        def fill(at: Vector, vector: Vector) -> Vector:
+            for seat, total in enumerate(
+                self._arrive_from(ring, arcs, weights, vector, rows, starts)
+            ):
+                for plane, value in enumerate(total):
+                    simd.store(ahead, (2 * seat + plane) * arcs.width + at, value)
+            return vector + 1
+
+        fold(0, arcs.width, self.lanes, simd.splat(which, 0), fill)
+
+
+class Banded(Layout):
+    """A slot is a stretch of one diagonal: consecutive sources for consecutive states."""
+
+    group = 2
+    margin = LANES
+    silent = False
+
+    def fetch(
+        self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
+    ) -> tuple[Element, Vector]:
+        source = arcs.sources[at]
+        return ring.load(rows, row + source, self.lanes), simd.lane_numbers(self.lanes) + source
+
+
+class Sparse(Layout):
+    """Each lane has its own source. With one lane this is the plain recurrence over arc lists."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+
+    def __repr__(self) -> str:
+        return f"Sparse({self.lanes})"
+
+    def fetch(
+        self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
+    ) -> tuple[Element, Vector]:
+        value = ring.read(
+            rows, row, lambda base: simd.gather(rows, base, arcs.sources, at, self.lanes)
+        )
+        return value, simd.as_int64(simd.load(arcs.sources, at, self.lanes))
+
+
+SMALL = [Small(2), Small(4), Small(8)]
+DENSE, ABREAST, BANDED, SPARSE, RELAY = Dense(), Abreast(), Banded(), Sparse(LANES), Sparse(1)

@@ -1,0 +1,174 @@
+"""The hidden chain: from a user's probabilities to a graph, and the graph's M-step."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trellium.compute.arrays import Floats, Ints, check_fits
+from trellium.compute.kernels import kernel
+from trellium.emissions.checks import check_sums, parameter
+from trellium.engine.trellis.graph import Graph
+from trellium.engine.trellis.topology import Topology
+from trellium.errors import ModelError
+from trellium.training import Rules
+
+BYTES_PER_ARC = 160
+"""At the peak, while a graph is laid out."""
+_REMEMBERED_STATES = 512
+
+
+class Listed(NamedTuple):
+    """Transitions as a list of arcs."""
+
+    sources: ArrayLike
+    targets: ArrayLike
+    probabilities: ArrayLike
+
+    def sorted(self, n_all: int) -> tuple[Ints, Ints, Floats]:
+        sources, targets, moves = map(np.asarray, self)
+        if not sources.shape == targets.shape == moves.shape == (moves.size,):
+            raise ModelError("transitions: expected a source, a target and a probability per arc")
+        if not moves.size:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
+        ends = np.stack([sources, targets])
+        if ends.dtype.kind not in "iu" or ends.min() < 0 or ends.max() >= n_all:
+            raise ModelError(f"transitions: an arc names a state outside 0 to {n_all - 1}")
+        keys, order = np.unique(ends.astype(np.int64).T @ [n_all, 1], return_index=True)
+        if len(keys) < moves.size:
+            raise ModelError("transitions: two arcs join the same states")
+        return keys // n_all, keys % n_all, parameter("transitions", moves, 1)[order]
+
+
+def _check_square(shape: tuple[int, ...], n_all: int) -> None:
+    if shape != (n_all, n_all):
+        raise ModelError(f"transitions: has shape {shape}, but start has {n_all} states")
+
+
+def chain_graph(start: ArrayLike, transitions: Any, end: ArrayLike | None, n_silent: int) -> Graph:
+    """Check a chain. `transitions` is a square array, a SciPy sparse one, or `Listed`."""
+    begin = parameter("start", start, 1)
+    n_all, ends = len(begin), end is not None
+    if not isinstance(n_silent, int | np.integer) or not 0 <= n_silent < n_all:
+        raise ModelError(f"silent is {n_silent!r}, expected how many of the {n_all} states are")
+    n_states = n_all - int(n_silent)
+    if hasattr(transitions, "tocoo"):
+        _check_square(transitions.shape, n_all)
+        entries = transitions.tocsr().tocoo()  # adds up repeated entries
+        used = entries.data != 0
+        transitions = Listed(entries.row[used], entries.col[used], entries.data[used])
+    if isinstance(transitions, Listed):
+        sources, targets, moves = transitions.sorted(n_all)
+        topology = _topology(n_states, n_all, sources, targets, ends)
+    else:
+        matrix = parameter("transitions", transitions, 2)
+        _check_square(matrix.shape, n_all)
+        present = matrix != 0
+        build = _remembered if n_all <= _REMEMBERED_STATES else _remembered.__wrapped__
+        topology, moves = build(n_states, n_all, present.tobytes(), ends), matrix[present]
+    if end is None:
+        finish = np.ones(n_all)
+        finish[n_states:] = 0
+    elif (finish := parameter("end", end, 1)).shape != begin.shape:
+        raise ModelError(f"end: has {len(finish)} states, but start has {n_all}")
+    return checked(Graph(topology, np.concatenate([begin, moves, finish, [0.0]])))
+
+
+def checked(graph: Graph) -> Graph:
+    topology, probabilities = graph.topology, graph.probabilities
+    if probabilities.min() < 0:
+        place = int(probabilities.argmin())
+        name = "transitions" if place < topology.arc_part.stop else "end"
+        raise ModelError(
+            f"{'start' if place < topology.n_all else name}: holds {probabilities[place]:g}, "
+            "but probabilities are not negative"
+        )
+    totals = np.bincount(topology.groups, probabilities[: len(topology.groups)], topology.n_all + 1)
+    check_sums("start", totals[-1:], by_row=False)
+    check_sums("transitions plus end" if topology.ends else "transitions", totals[:-1])
+    if topology.ends and not probabilities[topology.end_part].any():
+        raise ModelError("end: is zero for every state, so no sequence could end")
+    return graph
+
+
+@functools.lru_cache(maxsize=8)
+def _remembered(n_states: int, n_all: int, present: bytes, ends: bool) -> Topology:
+    sources, targets = np.divmod(np.flatnonzero(np.frombuffer(present, bool)), n_all)
+    return _topology(n_states, n_all, sources, targets, ends)
+
+
+def _topology(n_states: int, n_all: int, sources: Ints, targets: Ints, ends: bool) -> Topology:
+    check_fits(BYTES_PER_ARC * len(sources), f"a model with {len(sources):,} transitions")
+    return Topology(n_states, n_all - n_states, sources, targets, ends)
+
+
+def dense_transitions(graph: Graph) -> Floats:
+    topology = graph.topology
+    check_fits(8 * topology.n_all**2, f"a dense matrix over {topology.n_all:,} states")
+    matrix = np.zeros((topology.n_all, topology.n_all))
+    matrix[topology.sources, topology.targets] = graph.probabilities[topology.arc_part]
+    return matrix
+
+
+@kernel
+def _normalise(counts: Floats, previous: Floats, groups: Ints, totals: Floats) -> None:
+    """Turn counts into probabilities in place. Zeros stay, and a group without counts is kept."""
+    for i in range(len(groups)):
+        counts[i] = max(counts[i], 0.0) if previous[i] > 0 else 0.0
+        totals[groups[i]] += counts[i]
+    for i in range(len(counts)):
+        learned = i < len(groups) and totals[groups[i]] > 1e-290
+        counts[i] = counts[i] / totals[groups[i]] if learned else previous[i]
+
+
+def maximised(graph: Graph, counts: Floats, rules: Rules) -> Graph:
+    """Priors: "start", "transitions" and "end" are pseudo-counts for what is not zero already."""
+    topology, counts = graph.topology, counts.copy()
+    n_all = topology.n_all
+    if rules.priors:
+        counts[:n_all] += rules.pseudocounts("start", (n_all,))
+        counts[topology.end_part] += rules.pseudocounts("end", (n_all,))
+        if "transitions" in rules.priors:
+            extra = rules.pseudocounts("transitions", (n_all, n_all))
+            counts[topology.arc_part] += extra[topology.sources, topology.targets]
+    if rules.frozen:
+        counts[:n_all] *= "start" not in rules.frozen
+        counts[n_all:] *= "transitions" not in rules.frozen
+    _normalise(counts, graph.probabilities, topology.groups, np.zeros(n_all + 1))
+    return Graph(topology, counts)
+
+
+def visits(graph: Graph, counts: Floats) -> Floats:
+    """The expected number of frames in each emitting state."""
+    topology = graph.topology
+    arrivals = np.bincount(topology.targets, counts[topology.arc_part], topology.n_all)
+    return (counts[: topology.n_all] + arrivals)[: topology.n_states]
+
+
+def parameter_counts(graph: Graph) -> dict[str, int]:
+    topology = graph.topology
+    n_all, used = topology.n_all, graph.probabilities[: len(topology.groups)] > 0
+    return {"start": int(used[:n_all].sum()) - 1, "transitions": int(used[n_all:].sum()) - n_all}
+
+
+def long_run_shares(graph: Graph) -> Floats:
+    """The share of frames that each emitting state gets in the long run, from the chain's start.
+
+    A chain that ends is started again.
+    """
+    topology, matrix = graph.topology, dense_transitions(graph)
+    start = graph.probabilities[: topology.n_all]
+    if topology.ends:
+        matrix += np.outer(graph.probabilities[topology.end_part], start)
+    # Squaring never subtracts, so tiny rates keep their precision. Idling removes any period.
+    matrix = (matrix + np.eye(len(matrix))) / 2
+    for _ in range(1100):
+        matrix, previous = matrix @ matrix, matrix
+        matrix /= matrix.sum(axis=1, keepdims=True)
+        matrix[matrix < 1e-300] = 0
+        if np.allclose(matrix, previous, rtol=1e-12, atol=1e-290):
+            break
+    shares: Floats = (start @ matrix)[: topology.n_states]
+    shares /= shares.sum()
+    return shares

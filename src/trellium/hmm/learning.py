@@ -1,0 +1,182 @@
+"""Learn a model from sequences alone."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from trellium.emissions.checks import is_missing
+from trellium.emissions.gaussian import Covariance
+from trellium.errors import DataError
+from trellium.hmm.builders import ergodic, left_to_right
+from trellium.hmm.fitting import Method, check_count
+from trellium.hmm.model import HMM, Lengths, Seed
+from trellium.hmm.results import Fit
+from trellium.hmm.sequences import Sequences, column_values, find_column, is_table, read_sequences
+from trellium.hmm.templates import Kinds, blank_emissions, data_columns, in_natural_order
+from trellium.training import Progress
+
+Shape = Literal["ergodic", "left-to-right"]
+_COUNTED = ("start", "transitions", "probabilities", "weights")
+
+
+def fit(
+    observations: Any,
+    states: int | Sequence[Hashable] | None = None,
+    lengths: Lengths = None,
+    *,
+    emission: Kinds = None,
+    covariance: Covariance = "diagonal",
+    components: int = 1,
+    topology: Shape = "ergodic",
+    columns: Sequence[str] | str | None = None,
+    sequence: str | None = None,
+    labels: Any = None,
+    unknown: Hashable = None,
+    min_variance: Any = None,
+    pseudocount: float = 0.0,
+    priors: Mapping[str, Any] | None = None,
+    method: Method = "baum-welch",
+    restarts: int = 10,
+    max_iterations: int = 1000,
+    tolerance: float | None = None,
+    seed: Seed = 0,
+    progress: Progress | None = None,
+) -> Fit[HMM]:
+    """Learn a model with this many `states`, or with states of these names.
+
+    `emission` is "gaussian", "categorical", "poisson", "bernoulli" or "multinomial", for all
+    columns or by column; by default numbers are Gaussian and the rest categorical. With
+    `components`, each state is a mixture. For a table, `columns` chooses what is modelled (by
+    default all but dates and identifiers), and `sequence` and `labels` may name columns.
+
+    With every frame labelled this is counting, and `states` may be left out. `pseudocount` is
+    added to every count of starts, transitions, symbols and components. `unknown` adds a symbol
+    that stands for any not seen in training. Unlabelled states are numbered by rising mean.
+    """
+    sequences, sequence, labels = _read(observations, lengths, emission, columns, sequence, labels)
+    if not sequences.values.size:
+        raise DataError("there are no observations to learn from")
+    names = _state_names(states, None if labels is None else sequences.alongside("labels", labels))
+    count = check_count("states", states if names is None else len(names), 1)
+    if count > len(sequences.values):
+        raise DataError(f"cannot learn {count:,} states from {len(sequences.values):,} frames")
+    if topology not in ("ergodic", "left-to-right"):
+        raise DataError(f"topology is {topology!r}, expected 'ergodic' or 'left-to-right'")
+    if not pseudocount >= 0:
+        raise DataError(f"pseudocount is {pseudocount!r}, expected zero or more")
+    components = check_count("components", components, 1)
+    emissions = blank_emissions(
+        sequences, count, emission, covariance, components, min_variance, unknown
+    )
+    build = ergodic if topology == "ergodic" else left_to_right
+    template = build(emissions, states=names, columns=sequences.columns, sequence_column=sequence)
+    counted = [
+        name for name in template.core.parameter_counts() if name in _COUNTED and pseudocount
+    ]
+    if unknown is not None and not pseudocount and "probabilities" not in (priors or ()):
+        raise DataError(
+            "the unknown symbol is never counted, so it needs a pseudocount such as 0.1"
+        )
+    return template.fit(
+        sequences,
+        labels=labels,
+        method=method,
+        max_iterations=max_iterations,
+        tolerance=tolerance,
+        priors=dict.fromkeys(counted, pseudocount) | dict(priors or {}),
+        restarts=check_count("restarts", restarts, 1),
+        seed=seed,
+        progress=progress,
+    )
+
+
+def _read(
+    observations: Any,
+    lengths: Lengths,
+    emission: Kinds,
+    columns: Any,
+    sequence: str | None,
+    labels: Any,
+) -> tuple[Sequences, str | None, Any]:
+    listed = isinstance(observations, list | tuple) and bool(observations)
+    table = observations[0] if listed else observations
+    if not is_table(table):
+        if sequence is not None or (
+            columns is not None and not isinstance(observations, Sequences)
+        ):
+            raise DataError(
+                "`columns` and `sequence` name columns, so they need a DataFrame or a dict"
+            )
+        return (
+            read_sequences(observations, lengths, 1 if emission == "categorical" else None),
+            None,
+            labels,
+        )
+    label_column = find_column(table, labels) if isinstance(labels, str) else None
+    if isinstance(labels, str):
+        each = [column_values(part, labels) for part in (observations if listed else [table])]
+        labels = each if listed else each[0]
+    if sequence is not None:
+        column_values(table, sequence)  # raises if there is none
+        sequence = find_column(table, sequence)
+    if columns is None:
+        columns = data_columns(table, [sequence, label_column])
+    wanted = [columns] if isinstance(columns, str) else map(str, columns)
+    names = [find_column(table, name) or name for name in wanted]
+    return read_sequences(observations, lengths, None, names, sequence), sequence, labels
+
+
+def _state_names(states: Any, labels: Any) -> list[Hashable] | None:
+    if states is not None and not np.isscalar(states):
+        return list(states)
+    if labels is None:
+        if states is None:
+            raise DataError("say how many states there are, or give labels")
+        return None
+    distinct = dict.fromkeys(
+        np.unique(labels).tolist() if labels.dtype.kind in "biuf" else labels.tolist()
+    )
+    names = in_natural_order(
+        [name for name in distinct if not is_missing(name) and name not in ("", -1)]
+    )
+    count = len(names) if states is None else check_count("states", states, 1)
+    if count < len(names):
+        raise DataError(f"the labels name {len(names)} states, more than the {count} asked for")
+    if all(type(name) is int and 0 <= name < count for name in names):
+        return list(range(count))
+    spare = (name for number in range(2 * count) if (name := f"other {number + 1}") not in distinct)
+    return [*names, *(next(spare) for _ in range(count - len(names)))]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    fits: dict[int, Fit[HMM]]
+    """By number of states."""
+    criterion: Literal["aic", "bic"]
+
+    @property
+    def best(self) -> Fit[HMM]:
+        """The lowest criterion, among fits that owe nothing to a spike on a few frames."""
+        return min(
+            self.fits.values(),
+            key=lambda each: (each.model.emissions.collapsed(), getattr(each, self.criterion)),
+        )
+
+
+def choose_states(
+    observations: Any,
+    candidates: Iterable[int] = range(1, 7),
+    lengths: Lengths = None,
+    *,
+    criterion: Literal["aic", "bic"] = "bic",
+    **options: Any,
+) -> Selection:
+    """Fit each number of states; `options` are those of `fit`."""
+    if criterion not in ("aic", "bic"):
+        raise DataError(f"criterion is {criterion!r}, expected 'aic' or 'bic'")
+    fits = {count: fit(observations, count, lengths, **options) for count in candidates}
+    if not fits:
+        raise DataError("there are no numbers of states to choose from")
+    return Selection(fits, criterion)

@@ -1,0 +1,222 @@
+"""Observations as users hold them, turned into one array, and results turned back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trellium.compute.arrays import Array, Ints
+from trellium.emissions.base import Emissions, observation_array
+from trellium.emissions.checks import BadValueError, is_missing
+from trellium.engine.batch import Batch
+from trellium.errors import DataError
+
+
+class Sequences(NamedTuple):
+    """Sequence s is `values[bounds[s]:bounds[s + 1]]`; without bounds there is one."""
+
+    values: Array
+    bounds: Ints | None = None
+    listed: bool = False
+    """Whether they came as a list, so that results go back as one."""
+    order: Ints | None = None
+    """The row of the input that each value came from, if sequences were interleaved there."""
+    columns: tuple[str, ...] | None = None
+
+    def batch(self, emissions: Emissions) -> Batch:
+        try:
+            return Batch(emissions.encode(self.values), self.bounds)
+        except BadValueError as error:
+            if self.columns is not None:
+                error.column = self.columns[int(error.column)]
+            if self.order is not None:
+                error.position = int(self.order[error.position])
+            elif self.listed and self.bounds is not None:
+                error.sequence = int(self.bounds.searchsorted(error.position, "right")) - 1
+                error.position -= int(self.bounds[error.sequence])
+            raise
+
+    def restored(self, by_frame: Array) -> Any:
+        """Give a result per frame the shape and order that the input had."""
+        if self.listed and self.bounds is not None:
+            edges = self.bounds.tolist()
+            return [by_frame[lo:hi] for lo, hi in zip(edges, edges[1:], strict=False)]
+        if self.order is None:
+            return by_frame
+        result = np.empty_like(by_frame)
+        result[self.order] = by_frame
+        return result
+
+    def alongside(self, name: str, by_frame: Any) -> Array:
+        """Lay something given per frame of the input, such as labels, beside `values`."""
+        if self.listed and self.bounds is not None and not np.isscalar(by_frame):
+            lengths = np.diff(self.bounds).tolist()
+            # A whole sequence may go without.
+            parts = [
+                np.full(length, None) if part is None else observation_array(part)
+                for part, length in zip(by_frame, lengths, strict=False)
+            ]
+            if len(by_frame) != len(lengths) or [part.size for part in parts] != lengths:
+                raise DataError(f"{name}: expected a list with one for each frame of each sequence")
+            return _concatenated([part.ravel() for part in parts])
+        array = observation_array(by_frame).ravel()
+        if len(array) != len(self.values):
+            raise DataError(
+                f"{name}: found {len(array)}, expected one for each of {len(self.values)} frames"
+            )
+        return array if self.order is None else array[self.order]
+
+
+def is_table(value: Any) -> bool:
+    """A DataFrame of pandas or polars, a dict of columns, or a structured array."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    return isinstance(value, Mapping) or hasattr(value, "columns")
+
+
+def column_names(table: Any) -> dict[str, Any]:
+    """The table's names as text, each with the key that looks it up."""
+    keys = table.dtype.names if isinstance(table, np.ndarray) else getattr(table, "columns", table)
+    names = {str(key): key for key in keys}
+    if len(names) < len(keys):
+        raise DataError("two columns of the table have the same name")
+    return names
+
+
+def find_column(table: Any, name: str) -> str | None:
+    """The table's spelling of a name, which may differ in letter case and surrounding spaces."""
+    names = column_names(table)
+    if name in names:
+        return name
+    matches = [own for own in names if own.strip().casefold() == name.strip().casefold()]
+    return matches[0] if len(matches) == 1 else None
+
+
+def column_values(table: Any, name: str) -> Array:
+    names = column_names(table)
+    if (own := find_column(table, name)) is None:
+        raise DataError(f"the table has no column {name!r}. Its columns are {', '.join(names)}.")
+    return observation_array(table[names[own]])
+
+
+def read_sequences(
+    observations: Any,
+    lengths: ArrayLike | None,
+    n_columns: int | None,
+    columns: Sequence[str] | None = None,
+    sequence_column: str | None = None,
+) -> Sequences:
+    """`n_columns` settles whether a list of lists is rows or sequences; None if it is not known."""
+    if isinstance(observations, Sequences):
+        return observations
+    if _is_batch(observations, n_columns, lengths is not None):
+        if lengths is not None:
+            raise DataError("lengths divide one array, and cannot go with a list of sequences")
+        if columns is None and is_table(observations[0]):
+            columns = list(column_names(observations[0]))
+        parts = [_one_array(part, columns) for part in observations]
+        named = tuple(columns) if columns and is_table(observations[0]) else None
+        bounds = np.cumsum([0, *map(len, parts)])
+        return Sequences(_concatenated(parts), bounds, listed=True, columns=named)
+    if not is_table(observations):
+        values = _one_array(observations, None)
+        return Sequences(values, None if lengths is None else _bounds(lengths, len(values)))
+    names = tuple(columns or column_names(observations))
+    values = _one_array(observations, names)
+    if lengths is not None:
+        return Sequences(values, _bounds(lengths, len(values)), columns=names)
+    if sequence_column is None or find_column(observations, sequence_column) is None:
+        return Sequences(values, columns=names)
+    order, bounds = _grouped(sequence_column, column_values(observations, sequence_column))
+    return Sequences(values if order is None else values[order], bounds, False, order, names)
+
+
+def _is_batch(observations: Any, n_columns: int | None, divided: bool) -> bool:
+    if isinstance(observations, np.ndarray):
+        ragged = observations.dtype == object and observations.ndim == 1
+        if not ragged:
+            return observations.ndim == 3 and len(observations) > 0
+    elif not isinstance(observations, list | tuple):
+        return False
+    first = next((item for item in observations if not isinstance(item, list) or item), [])
+    if not len(observations) or not (depth := _depth(first)):
+        return False
+    if depth > 1:
+        return True
+    if divided:
+        return False
+    if n_columns is not None and n_columns > 1:
+        return isinstance(first, list) and (not first or isinstance(first[0], tuple))
+    sizes = {len(item) if hasattr(item, "__len__") else None for item in observations}
+    if None in sizes:
+        raise DataError("observations: the list mixes sequences and single values")
+    if sizes == {1} and len(observations) > 1 and isinstance(first, list):
+        raise DataError(
+            "observations: a list of one-item lists could be one column or many sequences of one "
+            "frame. Pass an array, with `lengths` if there are several sequences."
+        )
+    is_rows = n_columns is None and len(sizes) == 1 and isinstance(first, list)
+    return not (is_rows and observation_array(first).dtype.kind in "iuf")
+
+
+def _depth(item: Any) -> int:
+    """0 for a value, 1 for a row or a flat sequence, more for a sequence of rows."""
+    if isinstance(item, list):
+        return 1 + (_depth(item[0]) if item else 0)
+    return 2 if is_table(item) else int(getattr(item, "ndim", hasattr(item, "to_numpy")))
+
+
+def _one_array(sequence: Any, columns: Sequence[str] | None) -> Array:
+    if not is_table(sequence):
+        array = observation_array(sequence)
+        if not array.ndim:
+            raise DataError(f"observations: found {sequence!r}, expected a sequence")
+        return array
+    parts = [column_values(sequence, name) for name in columns or column_names(sequence)]
+    if len({part.shape for part in parts}) != 1 or parts[0].ndim != 1:
+        raise DataError("the table's columns must be flat and of one length")
+    for name, part in zip(columns or column_names(sequence), parts, strict=True):
+        if part.dtype.kind in "Mm":
+            raise DataError(f"column {name!r} holds dates or times, which are not observations")
+    if len(parts) == 1:
+        return parts[0]
+    numeric = all(part.dtype.kind in "biuf" for part in parts)
+    return np.stack(parts, axis=1, dtype=np.float64 if numeric else object)
+
+
+def _concatenated(parts: list[Array]) -> Array:
+    filled = [part for part in parts if len(part)] or parts[:1]
+    if len({part.ndim for part in filled}) > 1:
+        filled = [part.reshape(len(part), -1) for part in filled]
+    if len(shapes := {part.shape[1:] for part in filled}) > 1:
+        raise DataError(f"the sequences differ in their columns: {sorted(shapes)}")
+    numeric = all(part.dtype.kind in "biuf" for part in filled)
+    return np.concatenate(filled, dtype=None if numeric else object)
+
+
+def _bounds(lengths: ArrayLike, n_frames: int) -> Ints:
+    given = np.asarray(lengths).ravel()
+    if given.dtype.kind not in "iuf" or not np.all((given >= 0) & (given == np.floor(given))):
+        raise DataError("lengths: expected whole numbers that are not negative")
+    if given.sum(dtype=np.float64) != n_frames:
+        raise DataError(f"lengths: they sum to {given.sum():g}, but there are {n_frames} frames")
+    bounds = np.zeros(len(given) + 1, np.int64)
+    np.cumsum(given.astype(np.int64), out=bounds[1:])
+    return bounds
+
+
+def _grouped(name: str, keys: Array) -> tuple[Ints | None, Ints]:
+    """Gather rows with equal keys, in order of first appearance."""
+    if keys.dtype.kind in "biu":
+        starts = np.flatnonzero(np.r_[len(keys) > 0, keys[1:] != keys[:-1]][: len(keys)])
+    else:
+        starts = np.arange(len(keys))
+    numbers: dict[Any, int] = {}
+    codes = [numbers.setdefault(key, len(numbers)) for key in keys[starts].tolist()]
+    if any(map(is_missing, numbers)):
+        row = next(row for row, key in enumerate(keys.tolist()) if is_missing(key))
+        raise BadValueError(None, row, name, "the name of a sequence")
+    by_row = np.repeat(np.array(codes, np.int64), np.diff(np.r_[starts, len(keys)]))
+    order = np.argsort(by_row, kind="stable") if np.any(by_row[1:] < by_row[:-1]) else None
+    return order, np.r_[0, np.cumsum(np.bincount(by_row))]

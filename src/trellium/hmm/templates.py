@@ -1,0 +1,173 @@
+"""Blank emissions that suit some data, for training to fill in."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from trellium.compute.arrays import Array, check_fits
+from trellium.emissions import (
+    Bernoulli,
+    Categorical,
+    Emissions,
+    Gaussian,
+    GaussianMixture,
+    Independent,
+    Mixture,
+    Multinomial,
+    Poisson,
+)
+from trellium.emissions.checks import is_missing
+from trellium.emissions.gaussian import Covariance
+from trellium.errors import DataError, TrelliumWarning
+from trellium.formats.columns import classify_column
+from trellium.hmm.sequences import Sequences, column_names, column_values
+
+KINDS = ("gaussian", "categorical", "poisson", "bernoulli", "multinomial")
+
+Kinds = str | Sequence[str] | Mapping[str, str] | None
+"""One kind for every column, one for each, or one for some by name."""
+
+
+def data_columns(table: Any, excluded: Sequence[str | None]) -> list[str]:
+    """The columns that hold observations. Dates and identifiers are left out, with a warning."""
+    chosen, left_out = [], []
+    for name, key in column_names(table).items():
+        if name not in excluded:
+            kind, reason = classify_column(
+                key if isinstance(key, str) else None, column_values(table, name)
+            )
+            if kind in ("number", "text"):
+                chosen.append(name)
+            else:
+                left_out.append(f"{name!r}, which {reason}")
+    if not chosen:
+        raise DataError(f"no column holds observations: {'; '.join(left_out) or 'there are none'}")
+    if left_out:
+        message = f"left out {'; '.join(left_out)}. Name the columns to choose for yourself."
+        warnings.warn(message, TrelliumWarning, stacklevel=3)
+    return chosen
+
+
+def blank_emissions(
+    sequences: Sequences,
+    count: int,
+    kinds: Kinds,
+    covariance: Covariance,
+    components: int,
+    min_variance: Any,
+    unknown: Hashable,
+) -> Emissions:
+    """Neighbouring columns of one kind form one part, so that Gaussians there can correlate."""
+    values = sequences.values.reshape(len(sequences.values), -1)
+    parts: list[Emissions] = []
+    chosen, size = kinds_by_column(sequences, kinds), count * components
+    for kind, group in groupby(range(len(chosen)), chosen.__getitem__):
+        columns = list(group)
+        if kind == "categorical":
+            parts += [_categorical(values[:, column], size, unknown) for column in columns]
+        else:
+            parts.append(
+                _numeric(
+                    kind, values[:, columns[0] : columns[-1] + 1], size, covariance, min_variance
+                )
+            )
+    emissions = parts[0] if len(parts) == 1 else Independent(parts)
+    if components == 1:
+        return emissions
+    weights = np.full((count, components), 1 / components)
+    if not isinstance(emissions, Gaussian):
+        return Mixture(weights, emissions)
+    spread = emissions.variances
+    spread = (
+        np.stack([spread] * count)
+        if covariance == "tied"
+        else spread.reshape(count, components, *spread.shape[1:])
+    )
+    means = emissions.means.reshape(count, components, -1)
+    return GaussianMixture(weights, means, spread, covariance, min_variance=min_variance)
+
+
+def kinds_by_column(sequences: Sequences, kinds: Kinds) -> list[str]:
+    """Where nothing is said, numbers are Gaussian and anything else is categorical."""
+    values = sequences.values.reshape(len(sequences.values), -1)
+    names = sequences.columns or tuple(map(str, range(values.shape[1])))
+    if isinstance(kinds, Mapping):
+        by_name = {str(name).strip().casefold(): kind for name, kind in kinds.items()}
+        given = [by_name.pop(name.strip().casefold(), None) for name in names]
+        if by_name:
+            raise DataError(
+                f"emission: {next(iter(by_name))!r} is not among the columns {', '.join(names)}"
+            )
+    else:
+        given = [kinds] * len(names) if kinds is None or isinstance(kinds, str) else list(kinds)
+        if len(given) != len(names):
+            raise DataError(f"emission: found {len(given)} kinds for {len(names)} columns")
+    if wrong := [kind for kind in given if kind is not None and kind not in KINDS]:
+        raise DataError(f"emission is {wrong[0]!r}, expected one of {', '.join(KINDS)}")
+    return [kind or _natural_kind(values[:, column]) for column, kind in enumerate(given)]
+
+
+def _natural_kind(values: Array) -> str:
+    if values.dtype.kind in "iuf":
+        return "gaussian"
+    present = [
+        value for value in values[:: len(values) // 1000 + 1].tolist() if not is_missing(value)
+    ]
+    numbers = sum(
+        isinstance(v, int | float | np.number) and not isinstance(v, bool) for v in present
+    )
+    # A stray word among numbers is a typing error, which a Gaussian will report.
+    return "gaussian" if 2 * numbers >= len(present) else "categorical"
+
+
+def _categorical(values: Array, count: int, unknown: Hashable) -> Categorical:
+    if values.dtype.kind in "biuf":
+        distinct = np.unique(values).tolist()
+    else:
+        distinct = list(dict.fromkeys(values.tolist()))
+    symbols = in_natural_order([symbol for symbol in distinct if not is_missing(symbol)])
+    if unknown is not None and unknown not in symbols:
+        symbols.append(unknown)
+    if not symbols:
+        raise DataError("a categorical column has no values")
+    check_fits(200 * count * len(symbols), f"{count:,} distributions over {len(symbols):,} symbols")
+    numbered = values.dtype.kind != "b" and symbols == list(range(len(symbols))) and unknown is None
+    probabilities = np.full((count, len(symbols)), 1 / len(symbols))
+    return Categorical(probabilities, None if numbered else symbols, unknown=unknown)
+
+
+def in_natural_order(symbols: list[Any]) -> list[Any]:
+    """Sorted if they can be, with whole floats as integers: gaps turn integer columns to floats."""
+    symbols = [int(s) if isinstance(s, float) and s.is_integer() else s for s in symbols]
+    try:
+        return sorted(symbols)
+    except TypeError:
+        return symbols
+
+
+def _numeric(
+    kind: str, values: Array, count: int, covariance: Covariance, min_variance: Any
+) -> Emissions:
+    n = values.shape[1]
+    if kind == "poisson":
+        return Poisson(np.ones((count, n)))
+    if kind == "bernoulli":
+        return Bernoulli(np.full((count, n), 0.5))
+    if kind == "multinomial":
+        if n < 2:
+            raise DataError(
+                "a multinomial needs a column for each outcome; for one column of symbols use categorical"
+            )
+        totals = np.unique(values.sum(axis=1)) if values.dtype.kind in "iuf" else np.zeros(0)
+        fixed = len(totals) == 1 and totals[0] >= 0
+        return Multinomial(np.full((count, n), 1 / n), int(totals[0]) if fixed else None)
+    if covariance in ("full", "tied"):
+        check_fits(100 * count * n * n, f"{count:,} covariance matrices over {n:,} columns")
+    shapes = {"spherical": (count,), "full": (count, 1, 1), "tied": (1, 1)}
+    spread = np.ones(shapes.get(covariance, (count, n))) * (
+        np.eye(n) if covariance in ("full", "tied") else 1
+    )
+    return Gaussian(np.zeros((count, n)), spread, covariance, min_variance=min_variance)
