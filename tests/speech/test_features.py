@@ -6,8 +6,8 @@ from speech.voices import VOWELS, vowel
 from trellium.errors import DataError
 from trellium.speech.audio import Audio
 from trellium.speech.features import FrontEnd, with_deltas
-from trellium.speech.formants import formants
 from trellium.speech.frames import Framing
+from trellium.speech.lpc import formants
 
 
 def kaldi_mfcc(audio, front_end):

@@ -50,6 +50,11 @@ class Audio:
     def seconds(self) -> float:
         return len(self.samples) / self.rate
 
+    def excerpt(self, start: float, end: float) -> "Audio":
+        """Return what there is between two times, in seconds."""
+        first, stop = (max(round(time * self.rate), 0) for time in (start, end))
+        return Audio(self.samples[first:stop], self.rate, self.source)
+
     def resampled(self, rate: int) -> "Audio":
         """Return the same sound at `rate` samples a second."""
         if rate == self.rate:

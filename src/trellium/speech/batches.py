@@ -1,0 +1,44 @@
+"""Work through many recordings in order, on threads, with few of them in memory at a time."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TypeVar
+
+from trellium import parallel
+from trellium.errors import TrelliumError, TrelliumWarning
+from trellium.speech.audio import Audio
+from trellium.speech.manifest import Utterance
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BATCH = 32
+_BATCHES_PER_THREAD = 4
+
+
+def in_batches(task: Callable[[Sequence[T]], Sequence[R]], items: Iterable[T]) -> Iterator[R]:
+    """Yield the results of `task`, which maps a batch of items to as many results."""
+    remaining = iter(items)
+    batches = iter(lambda: list(islice(remaining, _BATCH)), [])
+    while some := list(islice(batches, _BATCHES_PER_THREAD * parallel.thread_count())):
+        yield from chain.from_iterable(parallel.map_in_order(task, some))
+
+
+def read_each(utterances: Sequence[Utterance], rate: int) -> list[Audio | TrelliumError]:
+    """Return each recording at `rate`, or the error that reading it raised."""
+    results: list[Audio | TrelliumError] = []
+    for utterance in utterances:
+        try:
+            results.append(at_model_rate(utterance.read(), rate))
+        except TrelliumError as error:
+            results.append(error)
+    return results
+
+
+def at_model_rate(audio: Audio, rate: int) -> Audio:
+    if audio.rate < rate:
+        # The text names no file, so that a batch of them is reported once.
+        message = f"recordings at {audio.rate} Hz lack part of the band of a model at {rate} Hz"
+        warnings.warn(message, TrelliumWarning, stacklevel=3)
+    return audio.resampled(rate)

@@ -1,0 +1,1 @@
+"""Isolated words: one word, or one fixed phrase, per recording."""

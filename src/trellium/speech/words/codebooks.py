@@ -1,0 +1,104 @@
+"""Recognition by discrete HMMs over frames that are quantised to learned codewords."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trellium import parallel
+from trellium.compute.arrays import Floats, Ints
+from trellium.emissions import Categorical, Independent
+from trellium.emissions.clustering import kmeans, nearest
+from trellium.errors import ModelError
+from trellium.hmm import HMM
+from trellium.speech.words.chains import Takes, common_width, log_likelihoods, train_each
+from trellium.speech.words.scorers import Examples, Progress
+
+# The features, their deltas and their second deltas each have a codebook. One codebook for all
+# three would need far more codewords, and data, to keep as much detail.
+_STREAMS = 3
+_FEWEST_CODEWORDS, _MOST_CODEWORDS = 16, 256
+_FRAMES_PER_CODEWORD = 150
+_PSEUDOCOUNT = 0.1
+_ITERATIONS = 8
+
+
+class Codebooks:
+    """Vector quantisers. `centres` is (streams, codewords, features), in units of `spread`."""
+
+    def __init__(self, centres: Floats, spread: Floats) -> None:
+        self.centres, self.spread = centres, spread
+        fits = centres.ndim == 3 and spread.shape == (len(centres) * centres.shape[2],)
+        if not (fits and centres.size and np.isfinite(centres).all() and spread.min() > 0):
+            raise ModelError("the codebooks do not fit the features")
+
+    @classmethod
+    def train(cls, examples: Examples, spread: Floats, size: int | None, seed: int) -> "Codebooks":
+        frames = np.concatenate([one for own in examples for one in own])
+        affordable = len(frames) // _FRAMES_PER_CODEWORD
+        count = size or min(max(affordable, _FEWEST_CODEWORDS), _MOST_CODEWORDS)
+        if len(frames) > (enough := count * _FRAMES_PER_CODEWORD):
+            frames = np.random.default_rng(seed).choice(frames, enough, replace=False)
+        streams = np.hsplit(frames / spread, _STREAMS)
+
+        def train_stream(stream: int) -> Floats:
+            return kmeans(streams[stream], count, np.random.default_rng([seed, stream]))[0]
+
+        return cls(np.array(parallel.map_in_order(train_stream, range(_STREAMS))), spread)
+
+    def quantised(self, sequences: Sequence[Floats]) -> list[Ints]:
+        """Replace each frame by the number of its nearest codeword in each stream."""
+        streams = np.hsplit(np.concatenate(sequences) / self.spread, len(self.centres))
+        codes = np.column_stack(list(map(nearest, streams, self.centres)))
+        return np.split(codes, np.cumsum([len(one) for one in sequences[:-1]], dtype=int))
+
+
+class CodebookModels:
+    """`models[w]` is the HMM of word w, over the codes that `codebooks` gives."""
+
+    method = "codebook"
+    evidence_scale = 0.07
+
+    def __init__(self, codebooks: Codebooks, models: Sequence[HMM]) -> None:
+        if common_width(models) != len(codebooks.centres):
+            raise ModelError("the word models do not fit the codebooks")
+        self.codebooks, self.models = codebooks, tuple(models)
+        self.shape = (len(models), len(codebooks.spread))
+
+    @classmethod
+    def train(
+        cls,
+        examples: Examples,
+        spread: Floats,
+        states: int | None,
+        codewords: int | None,
+        seed: int,
+        progress: Progress,
+    ) -> "CodebookModels":
+        codebooks = Codebooks.train(examples, spread, codewords, seed)
+
+        def train_word(word: int) -> HMM:
+            takes = Takes.of(codebooks.quantised(examples[word]), states)
+            path, streams = takes.even_split(), []
+            for codes in takes.frames.T:
+                counts = np.full((takes.states, codebooks.centres.shape[1]), _PSEUDOCOUNT)
+                np.add.at(counts, (path, codes), 1)
+                streams.append(Categorical(counts / counts.sum(axis=1, keepdims=True)))
+            return takes.fitted(Independent(streams), _ITERATIONS, probabilities=_PSEUDOCOUNT)
+
+        return cls(codebooks, train_each(train_word, len(examples), progress))
+
+    def scores(self, sequences: Sequence[Floats]) -> Floats:
+        return log_likelihoods(self.models, self.codebooks.quantised(sequences))
+
+    def to_content(self) -> dict[str, Any]:
+        return {
+            "centres": self.codebooks.centres,
+            "spread": self.codebooks.spread,
+            "models": [model.to_content() for model in self.models],
+        }
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "CodebookModels":
+        centres, spread = (np.asarray(content[name], np.float64) for name in ("centres", "spread"))
+        return cls(Codebooks(centres, spread), [HMM.from_content(m) for m in content["models"]])

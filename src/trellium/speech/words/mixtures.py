@@ -1,0 +1,84 @@
+"""Recognition by HMMs whose states emit mixtures of Gaussians."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trellium.compute.arrays import Floats, Ints
+from trellium.emissions import GaussianMixture
+from trellium.emissions.clustering import kmeans
+from trellium.hmm import HMM
+from trellium.speech.words.chains import Takes, common_width, log_likelihoods, train_each
+from trellium.speech.words.rivalry import sharpened
+from trellium.speech.words.scorers import Examples, Progress
+
+# A share of each feature's overall variance. It is high, so that new voices are not outliers.
+_VARIANCE_FLOOR = 0.35
+_FRAMES_PER_COMPONENT = 150
+_MOST_COMPONENTS = 8
+_ALIGNING_ITERATIONS = 5
+_MIXTURE_ITERATIONS = 4
+
+
+class MixtureModels:
+    """`models[w]` is the HMM of word w."""
+
+    method = "mixtures"
+    evidence_scale = 0.04
+
+    def __init__(self, models: Sequence[HMM]) -> None:
+        self.models = tuple(models)
+        self.shape = (len(models), common_width(models))
+
+    @classmethod
+    def train(
+        cls,
+        examples: Examples,
+        spread: Floats,
+        states: int | None,
+        components: int | None,
+        seed: int,
+        progress: Progress,
+    ) -> "MixtureModels":
+        """Align each word's takes with one Gaussian per state, then divide each state's frames."""
+
+        def train_word(word: int) -> HMM:
+            takes, rng = Takes.of(examples[word], states), np.random.default_rng([seed, word])
+            flat = _clustered(takes, takes.even_split(), 1, spread, rng)
+            single = takes.fitted(flat, _ALIGNING_ITERATIONS)
+            affordable = len(takes.frames) // (takes.states * _FRAMES_PER_COMPONENT)
+            count = components or min(affordable, _MOST_COMPONENTS)
+            if count <= 1:
+                return single
+            path = single.viterbi(takes.frames, takes.lengths).states
+            return takes.fitted(_clustered(takes, path, count, spread, rng), _MIXTURE_ITERATIONS)
+
+        return cls(sharpened(train_each(train_word, len(examples), progress), examples))
+
+    def scores(self, sequences: Sequence[Floats]) -> Floats:
+        return log_likelihoods(self.models, sequences)
+
+    def to_content(self) -> dict[str, Any]:
+        return {"models": [model.to_content() for model in self.models]}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "MixtureModels":
+        return cls([HMM.from_content(model) for model in content["models"]])
+
+
+def _clustered(
+    takes: Takes, path: Ints, count: int, spread: Floats, rng: np.random.Generator
+) -> GaussianMixture:
+    """Start each state's mixture from `count` clusters of the frames that `path` gives it."""
+    floor = _VARIANCE_FLOOR * spread**2
+    weights, means, variances = [], [], []
+    for state in range(takes.states):
+        frames = takes.frames[path == state]
+        centres, labels = kmeans(frames / spread, count, rng, iterations=5)
+        sizes = np.bincount(labels, minlength=count) + 1
+        weights.append(sizes / sizes.sum())
+        means.append(centres * spread)
+        scatter = np.square(frames - means[-1][labels]).mean(axis=0)
+        variances.append([np.maximum(scatter, floor)] * count)
+    return GaussianMixture(weights, means, variances, min_variance=floor)

@@ -1,0 +1,110 @@
+"""Rank words by Bayes' rule: P(word | sound) is proportional to P(sound | word) P(word)."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from trellium import store
+from trellium.compute.arrays import Floats
+from trellium.compute.semirings import quiet_log
+from trellium.errors import ModelError, TrelliumError
+from trellium.speech.audio import Audio, AudioLike, as_audio
+from trellium.speech.batches import at_model_rate, in_batches, read_each
+from trellium.speech.manifest import Utterance
+from trellium.speech.transcript import Transcript, Word
+from trellium.speech.words.codebooks import CodebookModels
+from trellium.speech.words.features import WordFeatures
+from trellium.speech.words.mixtures import MixtureModels
+from trellium.speech.words.scorers import Scorer, normalised_exp
+from trellium.speech.words.templates import Templates
+from trellium.speech.words.vocabulary import normalised, resolve_priors
+
+_KIND = "word recognizer"
+_SCORERS: dict[str, Any] = {
+    kind.method: kind for kind in (MixtureModels, CodebookModels, Templates)
+}
+
+
+@dataclass(frozen=True, eq=False)
+class WordRecognizer:
+    """Says which word of a vocabulary a recording holds. Made by `train_words` or `load`.
+
+    `priors` gives the probability of each word before anything is heard, in the scorer's order.
+    """
+
+    priors: Mapping[str, float]
+    features: WordFeatures
+    scorer: Scorer
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "priors", normalised(self.priors))
+        if self.scorer.shape != (expected := (len(self.priors), self.features.width)):
+            raise ModelError(
+                f"the scorer has {self.scorer.shape} words and features, not {expected}"
+            )
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(self.priors)
+
+    def with_priors(self, priors: Mapping[str, float] | str) -> "WordRecognizer":
+        """Return a copy with other priors: see `resolve_priors`."""
+        return replace(self, priors=resolve_priors(priors, self.words))
+
+    def recognize(self, recording: AudioLike) -> Transcript:
+        """Return the most probable word, and the posterior of every word."""
+        audio = at_model_rate(as_audio(recording), self.features.rate)
+        return self._transcripts([audio.source], [audio])[0]
+
+    def transcribe(self, recordings: Iterable[Utterance | AudioLike]) -> Iterator[Transcript]:
+        """Yield a transcript per recording, in order. One that cannot be read has `error` set."""
+        if isinstance(recordings, str | PathLike | Audio | Utterance):
+            recordings = [recordings]
+        utterances = (r if isinstance(r, Utterance) else Utterance(r) for r in recordings)
+        return in_batches(self._transcribe_batch, utterances)
+
+    def save(self, path: store.PathLike) -> None:
+        content = {
+            "priors": dict(self.priors),
+            "features": self.features.to_content(),
+            "method": self.scorer.method,
+            "scorer": self.scorer.to_content(),
+        }
+        store.save(path, _KIND, content)
+
+    @classmethod
+    def load(cls, path: store.PathLike) -> "WordRecognizer":
+        content = store.load(path, _KIND)
+        with store.interpreting(path):
+            scorer = _SCORERS[content["method"]].from_content(content["scorer"])
+            return cls(content["priors"], WordFeatures.from_content(content["features"]), scorer)
+
+    def _transcribe_batch(self, batch: Sequence[Utterance]) -> list[Transcript]:
+        sounds = read_each(batch, self.features.rate)
+        read = [(one.name, s) for one, s in zip(batch, sounds, strict=True) if isinstance(s, Audio)]
+        results = iter(self._transcripts([name for name, _ in read], [audio for _, audio in read]))
+        return [
+            Transcript(one.name, error=sound) if isinstance(sound, TrelliumError) else next(results)
+            for one, sound in zip(batch, sounds, strict=True)
+        ]
+
+    def _transcripts(self, names: Sequence[str], sounds: Sequence[Audio]) -> list[Transcript]:
+        spoken, words = self.features.extract(sounds), self.words
+        heard = [one.features for one in spoken if one is not None]
+        rows = iter(self._posteriors(heard).tolist() if heard else [])
+        results = []
+        for name, one in zip(names, spoken, strict=True):
+            if one is None:
+                results.append(Transcript(name))
+                continue
+            ranked = sorted(zip(words, next(rows), strict=True), key=lambda pair: -pair[1])
+            best = Word(ranked[0][0], one.start, one.end, ranked[0][1])
+            results.append(Transcript(name, (best,), dict(ranked)))
+        return results
+
+    def _posteriors(self, sequences: Sequence[Floats]) -> Floats:
+        evidence = self.scorer.evidence_scale * self.scorer.scores(sequences)
+        return normalised_exp(evidence + quiet_log(np.array(list(self.priors.values()))))

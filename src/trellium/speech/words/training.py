@@ -1,0 +1,184 @@
+"""Train a word recogniser from labelled recordings."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from trellium.compute.arrays import Floats
+from trellium.errors import DataError, TrelliumError, TrelliumWarning
+from trellium.speech.audio import Audio, AudioLike
+from trellium.speech.batches import in_batches, read_each
+from trellium.speech.manifest import Utterance
+from trellium.speech.words.codebooks import CodebookModels
+from trellium.speech.words.features import WordFeatures
+from trellium.speech.words.mixtures import MixtureModels
+from trellium.speech.words.recognizer import WordRecognizer
+from trellium.speech.words.scorers import Examples, Progress, Scorer
+from trellium.speech.words.templates import Templates
+from trellium.speech.words.variation import varied
+from trellium.speech.words.vocabulary import resolve_priors, word_key
+
+Method = Literal["mixtures", "codebook", "templates"]
+
+LONGEST_WORD = 5.0
+"""Seconds. A longer stretch of speech is not one word or phrase, and is skipped."""
+_ENOUGH_EXAMPLES = 200
+_ENOUGH_TEMPLATES = 20
+_MOST_COPIES = 16
+_CONTEXT = 0.12  # seconds either side of a word that its copies keep
+_LIMITS = {"states": (1, 200), "components": (1, 256), "codewords": (2, 4096), "copies": (0, 100)}
+
+
+class WordTraining(NamedTuple):
+    """The recogniser, the recordings used for each word, and a line on each that was skipped."""
+
+    recognizer: WordRecognizer
+    counts: dict[str, int]
+    skipped: list[str]
+
+
+def train_words(
+    recordings: Iterable[Utterance | tuple[AudioLike, str]],
+    *,
+    method: Method = "mixtures",
+    states: int | None = None,
+    components: int | None = None,
+    codewords: int | None = None,
+    copies: int | None = None,
+    rate: int = 8000,
+    formants: bool = False,
+    priors: Mapping[str, float] | str | None = None,
+    seed: int = 0,
+    progress: Progress = lambda *_: None,
+) -> WordTraining:
+    """Learn to tell apart the texts of `recordings`, each of which is one word or fixed phrase.
+
+    Sizes left as None follow the data: `states` per word, Gaussian `components` per state,
+    `codewords` per codebook, and the varied `copies` made of each recording. Sound is resampled to
+    `rate`. `priors` are the words' shares of the recordings, unless given as for `with_priors`.
+    """
+    _check_options(
+        method, seed, states=states, components=components, codewords=codewords, copies=copies
+    )
+    features = WordFeatures.at_rate(rate, formants=formants)
+    utterances = [one if isinstance(one, Utterance) else Utterance(*one) for one in recordings]
+    spellings = _spellings(utterances)
+    if priors is not None:  # fail before the work
+        priors = resolve_priors(priors, list(spellings.values()))
+    if copies is None:
+        copies = _default_copies(method, len(utterances) / len(spellings))
+
+    heard: dict[str, list[list[Floats]]] = {word: [] for word in spellings.values()}
+    skipped = []
+    results = in_batches(
+        lambda batch: _listen(batch, features, copies, seed), enumerate(utterances)
+    )
+    for done, (utterance, result) in enumerate(zip(utterances, results, strict=True), 1):
+        if isinstance(result, str):
+            skipped.append(result)
+        else:
+            heard[spellings[word_key(utterance.text)]].append(result)
+        progress("Reading recordings", done, len(utterances))
+    counts = {word: len(takes) for word, takes in heard.items() if takes}
+    if not counts:
+        raise DataError(
+            f"none of the {len(skipped)} recordings can be used. The first: {skipped[0]}"
+        )
+    if lost := [word for word in heard if word not in counts]:
+        message = f"left out of the vocabulary, having no usable recording: {', '.join(lost)}"
+        warnings.warn(message, TrelliumWarning, stacklevel=2)
+
+    examples = [[version for take in heard[word] for version in take] for word in counts]
+    spread = _spread(examples)
+    scorer: Scorer
+    if method == "templates":
+        scorer = Templates.train(examples, spread)
+    elif method == "codebook":
+        scorer = CodebookModels.train(examples, spread, states, codewords, seed, progress)
+    else:
+        scorer = MixtureModels.train(examples, spread, states, components, seed, progress)
+    chosen = {word: (priors or counts)[word] for word in counts}
+    return WordTraining(WordRecognizer(chosen, features, scorer), counts, skipped)
+
+
+def _check_options(method: str, seed: int, **sizes: int | None) -> None:
+    if method not in get_args(Method):
+        raise DataError(f"method is {method!r}, expected one of {', '.join(get_args(Method))}")
+    if seed < 0:
+        raise DataError(f"seed is {seed}, expected 0 or more")
+    unused = {"mixtures": ["codewords"], "codebook": ["components"]}
+    for name, size in sizes.items():
+        least, most = _LIMITS[name]
+        if size is not None and not least <= size <= most:
+            raise DataError(f"{name} is {size}, expected {least} to {most}")
+        if size is not None and name in unused.get(method, ["states", "components", "codewords"]):
+            raise DataError(f"the method {method!r} has no {name}; leave that option out")
+
+
+def _spellings(utterances: Sequence[Utterance]) -> dict[str, str]:
+    """Map each word's key, in sorted order, to its commonest spelling."""
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for utterance in utterances:
+        if utterance.text:
+            seen[word_key(utterance.text)][utterance.text] += 1
+    if not seen:
+        found = (
+            utterances[0].remark("has no text, nor has any other")
+            if utterances
+            else "no recordings"
+        )
+        raise DataError(f"{found}. Training needs recordings labelled with their words.")
+    unique_phrases = sum(" " in key and seen[key].total() == 1 for key in seen)
+    if 2 * unique_phrases > len(utterances) > 20:
+        message = "most texts are sentences heard once; each is learned whole, as if it were a word"
+        warnings.warn(message, TrelliumWarning, stacklevel=3)
+    return {key: seen[key].most_common(1)[0][0] for key in sorted(seen)}
+
+
+def _default_copies(method: Method, recordings_per_word: float) -> int:
+    if method == "templates":  # every copy slows recognition
+        return min(int(_ENOUGH_TEMPLATES / recordings_per_word), _MOST_COPIES)
+    return min(max(round(_ENOUGH_EXAMPLES / recordings_per_word), 1), _MOST_COPIES)
+
+
+def _listen(
+    batch: Sequence[tuple[int, Utterance]], features: WordFeatures, copies: int, seed: int
+) -> list[list[Floats] | str]:
+    """For each numbered recording, return its features and its copies', or why it is unusable."""
+    sounds = read_each([utterance for _, utterance in batch], features.rate)
+    words = iter(features.extract([sound for sound in sounds if isinstance(sound, Audio)]))
+    results: list[list[Floats] | str] = []
+    variants: list[Audio] = []
+    owners: list[list[Floats]] = []
+    for (number, utterance), sound in zip(batch, sounds, strict=True):
+        if isinstance(sound, TrelliumError):
+            results.append(str(sound))
+        elif (word := next(words)) is None:
+            results.append(utterance.remark("the recording is silent"))
+        elif not utterance.text:
+            results.append(utterance.remark("its text is blank"))
+        elif (seconds := word.end - word.start) > LONGEST_WORD:
+            results.append(utterance.remark(f"{seconds:.0f} s of sound is too long for a word"))
+        else:
+            results.append(versions := [word.features])
+            rng = np.random.default_rng([seed, number])
+            excerpt = sound.excerpt(word.start - _CONTEXT, word.end + _CONTEXT)
+            variants += [varied(excerpt, rng) for _ in range(copies)]
+            owners += [versions] * copies
+    for versions, word in zip(owners, features.extract(variants), strict=True):
+        if word is not None:
+            versions.append(word.features)
+    return results
+
+
+def _spread(examples: Examples) -> Floats:
+    """Each feature's standard deviation, found a word at a time to spare memory."""
+    sizes, means, variances = zip(
+        *((len(x), x.mean(axis=0), x.var(axis=0)) for x in map(np.concatenate, examples)),
+        strict=True,
+    )
+    between = (np.array(means) - np.average(means, axis=0, weights=sizes)) ** 2
+    return np.asarray(np.sqrt(np.average(between + variances, axis=0, weights=sizes) + 1e-6))
