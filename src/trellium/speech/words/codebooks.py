@@ -19,7 +19,7 @@ from trellium.speech.words.scorers import Examples, Progress
 _STREAMS = 3
 _FEWEST_CODEWORDS, _MOST_CODEWORDS = 16, 256
 _FRAMES_PER_CODEWORD = 150
-_PSEUDOCOUNT = 0.1
+_PSEUDOCOUNT = 0.5
 _ITERATIONS = 8
 
 
@@ -57,7 +57,7 @@ class CodebookModels:
     """`models[w]` is the HMM of word w, over the codes that `codebooks` gives."""
 
     method = "codebook"
-    evidence_scale = 0.07
+    evidence_scale = 0.08
 
     def __init__(self, codebooks: Codebooks, models: Sequence[HMM]) -> None:
         if common_width(models) != len(codebooks.centres):

@@ -10,7 +10,6 @@ from trellium.emissions import GaussianMixture
 from trellium.emissions.clustering import kmeans
 from trellium.hmm import HMM
 from trellium.speech.words.chains import Takes, common_width, log_likelihoods, train_each
-from trellium.speech.words.rivalry import sharpened
 from trellium.speech.words.scorers import Examples, Progress
 
 # A share of each feature's overall variance. It is high, so that new voices are not outliers.
@@ -25,7 +24,7 @@ class MixtureModels:
     """`models[w]` is the HMM of word w."""
 
     method = "mixtures"
-    evidence_scale = 0.04
+    evidence_scale = 0.035
 
     def __init__(self, models: Sequence[HMM]) -> None:
         self.models = tuple(models)
@@ -54,7 +53,7 @@ class MixtureModels:
             path = single.viterbi(takes.frames, takes.lengths).states
             return takes.fitted(_clustered(takes, path, count, spread, rng), _MIXTURE_ITERATIONS)
 
-        return cls(sharpened(train_each(train_word, len(examples), progress), examples))
+        return cls(train_each(train_word, len(examples), progress))
 
     def scores(self, sequences: Sequence[Floats]) -> Floats:
         return log_likelihoods(self.models, sequences)

@@ -18,7 +18,7 @@ from trellium.speech.transcript import Transcript, Word
 from trellium.speech.words.codebooks import CodebookModels
 from trellium.speech.words.features import WordFeatures
 from trellium.speech.words.mixtures import MixtureModels
-from trellium.speech.words.scorers import Scorer, normalised_exp
+from trellium.speech.words.scorers import Scorer
 from trellium.speech.words.templates import Templates
 from trellium.speech.words.vocabulary import normalised, resolve_priors
 
@@ -107,4 +107,6 @@ class WordRecognizer:
 
     def _posteriors(self, sequences: Sequence[Floats]) -> Floats:
         evidence = self.scorer.evidence_scale * self.scorer.scores(sequences)
-        return normalised_exp(evidence + quiet_log(np.array(list(self.priors.values()))))
+        joint = evidence + quiet_log(np.array(list(self.priors.values())))
+        shares = np.exp(joint - joint.max(axis=1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))

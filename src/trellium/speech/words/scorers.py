@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from trellium.compute.arrays import Floats
 
 Examples = Sequence[Sequence[Floats]]
@@ -31,9 +29,3 @@ class Scorer(Protocol):
         """Return ln P(sequence | word), up to a constant per row, as (sequences, words)."""
 
     def to_content(self) -> dict[str, Any]: ...
-
-
-def normalised_exp(scores: Floats) -> Floats:
-    """Turn each row of log scores into probabilities."""
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -21,7 +21,7 @@ class Templates:
     """
 
     method = "templates"
-    evidence_scale = 55.0
+    evidence_scale = 50.0
 
     def __init__(self, templates: Examples, weights: Floats) -> None:
         self.templates, self.weights = templates, weights

@@ -26,7 +26,6 @@ Method = Literal["mixtures", "codebook", "templates"]
 LONGEST_WORD = 5.0
 """Seconds. A longer stretch of speech is not one word or phrase, and is skipped."""
 _ENOUGH_EXAMPLES = 200
-_ENOUGH_TEMPLATES = 20
 _MOST_COPIES = 16
 _CONTEXT = 0.12  # seconds either side of a word that its copies keep
 _LIMITS = {"states": (1, 200), "components": (1, 256), "codewords": (2, 4096), "copies": (0, 100)}
@@ -139,8 +138,8 @@ def _spellings(utterances: Sequence[Utterance]) -> dict[str, str]:
 
 
 def _default_copies(method: Method, recordings_per_word: float) -> int:
-    if method == "templates":  # every copy slows recognition
-        return min(int(_ENOUGH_TEMPLATES / recordings_per_word), _MOST_COPIES)
+    if method == "templates":  # a noisy template is near to every word
+        return 0
     return min(max(round(_ENOUGH_EXAMPLES / recordings_per_word), 1), _MOST_COPIES)
 
 
