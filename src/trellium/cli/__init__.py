@@ -1,0 +1,62 @@
+"""The `trellium` command. Nothing here or at the top of a group's module may import NumPy."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from trellium import __version__
+from trellium.cli.messages import notices, say
+from trellium.errors import TrelliumError
+
+GROUPS = {
+    "hmm": "Learn hidden Markov models from tables, and use them.",
+    "speech": "Train speech recognisers and transcribe recordings.",
+}
+"""Each name is a module of this package with a cyclopts `app`, imported only when it is used."""
+
+_BAD_INPUT, _INTERRUPTED, _CLOSED_PIPE = 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, by default that of `sys.argv`, and return its exit status."""
+    try:
+        with notices():
+            status = _dispatch(sys.argv[1:] if arguments is None else list(arguments))
+        sys.stdout.flush()
+    except TrelliumError as error:
+        say("error", error)
+        return _BAD_INPUT
+    except MemoryError as error:
+        say("error", f"the job does not fit in memory. {error}")
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    from cyclopts import App, CycloptsError, Parameter
+
+    app = App(
+        name="trellium",
+        help="Fast, exact hidden Markov models.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_int_as_exit_code_else_zero",
+        suppress_keyboard_interrupt=False,
+        print_error=False,
+        exit_on_error=False,
+    )
+    for name, summary in GROUPS.items():
+        app.command(f"trellium.cli.{name}:app", name=name, help=summary)
+    try:
+        return int(app(arguments))
+    except CycloptsError as error:
+        error.verbose = False
+        say("error", error)
+        return _BAD_INPUT

@@ -1,0 +1,5 @@
+"""`trellium hmm`."""
+
+from cyclopts import App
+
+app = App(name="hmm")

@@ -1,0 +1,50 @@
+"""Errors, warnings and notes: one line each, on standard error."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from trellium.errors import TrelliumWarning
+
+_COMPILING = "compiling for this processor, which takes a few seconds and is done only once"
+
+
+def say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}".rstrip(), file=sys.stderr)
+
+
+@contextmanager
+def notices() -> Iterator[None]:
+    """Within the block, show each distinct warning once, and say once that kernels compile."""
+    said: set[str] = set()
+
+    def say_once(kind: str, message: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(kind, message)
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        say_once("warning", message)
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno == logging.INFO:
+                say_once("note", _COMPILING)
+            else:
+                say_once("warning", record.getMessage())
+
+    logger, handler = logging.getLogger("trellium.compute"), Notes()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", TrelliumWarning)
+            warnings.showwarning = show_warning
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
