@@ -92,6 +92,8 @@ def _utterances(table: Table, folder: Path, required: Sequence[str]) -> list[Utt
         table.text(name) if name in ("path", *required) or name in table else [""] * len(table)
         for name in ("path", "text", "speaker")
     )
+    if not paths:
+        raise DataError(f"{table.source}: lists no recordings")
     if "" in paths:
         raise DataError(f"{table.place(paths.index(''))}: the path is blank, expected a recording")
     if not Path(table.source).is_file():  # a pipe has no folder of its own
