@@ -156,6 +156,12 @@ def test_a_narrow_recording_for_a_wide_model_is_remarked_on():
         recognizer.recognize(corpus(1, rates=[8000])[0][0])
 
 
+def test_running_speech_is_remarked_on(recognizer):
+    sound = np.tile(word("aiu", np.random.default_rng(0)), 20)
+    with pytest.warns(TrelliumWarning, match="one word per recording"):
+        recognizer.recognize(Audio(sound, 16_000))
+
+
 def test_unusable_recordings_are_skipped_and_named(tmp_path):
     recordings = corpus(1)
     sound = recordings[0][0]

@@ -13,6 +13,7 @@ from trellium.speech.frames import Framing
 from trellium.speech.lpc import formants
 from trellium.speech.words.endpoints import find_word
 
+_LONGEST_SECONDS = 5.0
 _MELS_PER_FILTER = 105
 # Floors, as shares of the word's peak, make studio silence look like any other.
 _BAND_FLOOR = 10**-5.5
@@ -31,6 +32,14 @@ class SpokenWord(NamedTuple):
     features: Floats
     start: float
     end: float
+
+    @property
+    def excess(self) -> str:
+        """A remark if this is too long to be one word or phrase; otherwise empty."""
+        seconds = self.end - self.start
+        return (
+            f"{seconds:.1f} s of sound is too long for a word" if seconds > _LONGEST_SECONDS else ""
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trellium.compute.arrays import Floats, Ints
+from trellium.compute.arrays import Floats
 from trellium.emissions import GaussianMixture
 from trellium.emissions.clustering import kmeans
 from trellium.hmm import HMM
@@ -44,14 +44,14 @@ class MixtureModels:
 
         def train_word(word: int) -> HMM:
             takes, rng = Takes.of(examples[word], states), np.random.default_rng([seed, word])
-            flat = _clustered(takes, takes.even_split(), 1, spread, rng)
+            flat = _clustered(takes, np.eye(takes.states)[takes.even_split()], 1, spread, rng)
             single = takes.fitted(flat, _ALIGNING_ITERATIONS)
             affordable = len(takes.frames) // (takes.states * _FRAMES_PER_COMPONENT)
             count = components or min(affordable, _MOST_COMPONENTS)
             if count <= 1:
                 return single
-            path = single.viterbi(takes.frames, takes.lengths).states
-            return takes.fitted(_clustered(takes, path, count, spread, rng), _MIXTURE_ITERATIONS)
+            shares = single.posteriors(takes.frames, takes.lengths)
+            return takes.fitted(_clustered(takes, shares, count, spread, rng), _MIXTURE_ITERATIONS)
 
         return cls(train_each(train_word, len(examples), progress))
 
@@ -67,13 +67,13 @@ class MixtureModels:
 
 
 def _clustered(
-    takes: Takes, path: Ints, count: int, spread: Floats, rng: np.random.Generator
+    takes: Takes, shares: Floats, count: int, spread: Floats, rng: np.random.Generator
 ) -> GaussianMixture:
-    """Start each state's mixture from `count` clusters of the frames that `path` gives it."""
+    """Start each state's mixture from `count` clusters of the frames that are mostly its own."""
     floor = _VARIANCE_FLOOR * spread**2
     weights, means, variances = [], [], []
-    for state in range(takes.states):
-        frames = takes.frames[path == state]
+    for share in shares.T:
+        frames = takes.frames[share >= share.max() / 2]
         centres, labels = kmeans(frames / spread, count, rng, iterations=5)
         sizes = np.bincount(labels, minlength=count) + 1
         weights.append(sizes / sizes.sum())

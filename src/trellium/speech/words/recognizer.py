@@ -1,5 +1,6 @@
 """Rank words by Bayes' rule: P(word | sound) is proportional to P(sound | word) P(word)."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -10,7 +11,7 @@ import numpy as np
 from trellium import store
 from trellium.compute.arrays import Floats
 from trellium.compute.semirings import quiet_log
-from trellium.errors import ModelError, TrelliumError
+from trellium.errors import ModelError, TrelliumError, TrelliumWarning
 from trellium.speech.audio import Audio, AudioLike, as_audio
 from trellium.speech.batches import at_model_rate, in_batches, read_each
 from trellium.speech.manifest import Utterance
@@ -100,6 +101,9 @@ class WordRecognizer:
             if one is None:
                 results.append(Transcript(name))
                 continue
+            if one.excess:
+                message = f"{name}: {one.excess}. Give this model one word per recording."
+                warnings.warn(message, TrelliumWarning, stacklevel=3)
             ranked = sorted(zip(words, next(rows), strict=True), key=lambda pair: -pair[1])
             best = Word(ranked[0][0], one.start, one.end, ranked[0][1])
             results.append(Transcript(name, (best,), dict(ranked)))

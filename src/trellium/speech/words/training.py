@@ -23,8 +23,6 @@ from trellium.speech.words.vocabulary import resolve_priors, word_key
 
 Method = Literal["mixtures", "codebook", "templates"]
 
-LONGEST_WORD = 5.0
-"""Seconds. A longer stretch of speech is not one word or phrase, and is skipped."""
 _ENOUGH_EXAMPLES = 200
 _MOST_COPIES = 16
 _CONTEXT = 0.12  # seconds either side of a word that its copies keep
@@ -159,8 +157,8 @@ def _listen(
             results.append(utterance.remark("the recording is silent"))
         elif not utterance.text:
             results.append(utterance.remark("its text is blank"))
-        elif (seconds := word.end - word.start) > LONGEST_WORD:
-            results.append(utterance.remark(f"{seconds:.0f} s of sound is too long for a word"))
+        elif word.excess:
+            results.append(utterance.remark(word.excess))
         else:
             results.append(versions := [word.features])
             rng = np.random.default_rng([seed, number])
