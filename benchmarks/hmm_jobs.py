@@ -72,7 +72,7 @@ def native_model(case):
         "categorical": lambda: tr.Categorical(case.table),
         "poisson": lambda: tr.Poisson(case.rates),
         "diag": lambda: tr.Gaussian(case.means, case.variances),
-        "full": lambda: tr.Gaussian(case.means, covariances=case.covariances),
+        "full": lambda: tr.Gaussian(case.means, case.covariances),
         "mixture": lambda: tr.GaussianMixture(case.weights, case.means, case.variances),
     }[case.shape.emission]()
     return tr.HMM(case.start, case.transitions, emissions)

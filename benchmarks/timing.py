@@ -43,6 +43,10 @@ def machine():
     return f"{names[0] if names else platform.processor()}, Python {platform.python_version()}"
 
 
+def cell(values):
+    return " / ".join(f"{value:.0f}" if value >= 100 else f"{value:.3g}" for value in values)
+
+
 def print_row(*cells):
     print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
 

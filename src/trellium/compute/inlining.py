@@ -214,8 +214,16 @@ def fold(start: Any, stop: Any, step: int, state: R, body: Callable[[Any, R], R]
     kind, initial = _closed(state)
     builder = target.builder
     cell = cgutils.alloca_once_value(builder, initial)
-    limits = [convert(as_value(limit), types.int64).ir for limit in (start, stop, step)]
-    with cgutils.for_range_slice(builder, *limits) as (position, _):
-        before = _opened(kind, builder.load(cell))
-        builder.store(_closed(body(Vector(position, types.int64), before))[1], cell)
+
+    def advance(position: Vector) -> None:
+        builder.store(_closed(body(position, _opened(kind, builder.load(cell))))[1], cell)
+
+    each(start, stop, step, advance)
     return cast(R, _opened(kind, builder.load(cell)))
+
+
+def each(start: Any, stop: Any, step: int, body: Callable[[Any], object]) -> None:
+    """A run-time loop in inline code: `for i in range(start, stop, step): body(i)`."""
+    limits = [convert(as_value(limit), types.int64).ir for limit in (start, stop, step)]
+    with cgutils.for_range_slice(target.builder, *limits) as (position, _):
+        body(Vector(position, types.int64))

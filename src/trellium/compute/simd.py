@@ -29,7 +29,8 @@ from trellium.compute.values import (
 
 __all__ = ["Vector", "shuffle"]
 
-Index = int | Vector
+Index = Any
+"""A whole number: a Python constant, or a scalar `Vector`."""
 Number = float | Vector
 
 
@@ -183,6 +184,12 @@ def from_float_bits(bits: Vector) -> Vector:
 
 def as_int64(value: Vector) -> Vector:
     return convert(value, types.int64)
+
+
+def as_word(value: Vector) -> Vector:
+    """Up to eight bytes of lanes as one int64, with lane 0 lowest."""
+    word = target.builder.bitcast(value.ir, ir.IntType(value.lanes * value.dtype.bitwidth))
+    return Vector(target.builder.zext(word, ir.IntType(64)), types.int64)
 
 
 def interleave(vectors: Sequence[Vector]) -> list[Vector]:

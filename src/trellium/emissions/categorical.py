@@ -42,7 +42,8 @@ def draw_rows(probabilities: Floats, which: Ints, rng: np.random.Generator) -> I
     # Row r covers [r, r + 1], so one search serves every row.
     ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
     points = np.minimum(which + rng.random(len(which)), np.nextafter(which + 1.0, 0))
-    return np.searchsorted(ladder.ravel(), points, "right") - which * probabilities.shape[1]
+    places: Ints = np.searchsorted(ladder.ravel(), points, "right")
+    return places - which * probabilities.shape[1]
 
 
 class Categorical(BuiltIn):
@@ -174,7 +175,7 @@ class Categorical(BuiltIn):
         return {"probabilities": self.n_distributions * (self.n_symbols - 1)}
 
     def joined(self, others: list[Self]) -> Self:
-        """Differing sets of symbols are united; a distribution never emits one that is new to it."""
+        """Sets of symbols are united; a distribution never emits one that is new to it."""
         parts = [self, *others]
         if len({(part.symbols, part.n_symbols, part.unknown) for part in parts}) == 1:
             return self.replace(

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trellium.compute.arrays import Array, Floats, Strided, read_only
+from trellium.compute import simd
+from trellium.compute.arrays import Array, Floats, read_only
 from trellium.compute.kernels import kernel
+from trellium.compute.simd import TILE
 from trellium.errors import DataError, ModelError
 
 SUM_TOLERANCE = 1.1e-5
@@ -37,7 +39,7 @@ def by_column(name: str, values: ArrayLike) -> Floats:
     return array if array.ndim == 2 else array[:, None]
 
 
-def check_sums(name: str, totals: Floats, by_row: bool = True) -> None:
+def check_sums(name: str, totals: Array, by_row: bool = True) -> None:
     errors = np.abs(totals - 1)
     if errors.max() > SUM_TOLERANCE:
         row = int(np.argmax(errors > SUM_TOLERANCE))
@@ -70,12 +72,19 @@ def is_missing(value: Any) -> bool:
 
 
 @kernel
-def _first_outside(frames: Strided, lowest: float, highest: float, whole: bool) -> int:
-    for t in range(frames.shape[0]):
-        for column in range(frames.shape[1]):
-            value = frames[t, column]
-            if value < lowest or value > highest or (whole and np.floor(value) < value):
-                return t * frames.shape[1] + column
+def _first_outside(values: Floats, lowest: float, highest: float, whole: bool) -> int:
+    """The place of the first value that is out of range, or -1. NaN passes."""
+    at = 0
+    while at + TILE <= len(values):
+        x = simd.load(values, at, TILE)
+        fractional = whole and simd.any_lane(simd.absolute(x - simd.nearest(x)) > 0)
+        if fractional or simd.any_lane((x < lowest) | (x > highest)):
+            break
+        at += TILE
+    for place in range(at, len(values)):
+        value = values[place]
+        if value < lowest or value > highest or (whole and np.floor(value) < value):
+            return place
     return -1
 
 
@@ -92,8 +101,8 @@ def numeric_frames(
         frames = frames.reshape(-1, n_columns)
     elif frames.ndim != 2 or frames.shape[1] != n_columns:
         raise DataError(f"observations have shape {frames.shape}, expected (frames, {n_columns})")
-    if (place := _first_outside(frames, lowest, highest, whole)) >= 0:
-        position, column = divmod(place, n_columns)
+    if _first_outside(frames.ravel("K"), lowest, highest, whole) >= 0:
+        position, column = divmod(_first_outside(frames.ravel(), lowest, highest, whole), n_columns)
         if whole:
             expected = "0 or 1" if highest == 1 else "a whole number that is not negative"
         else:

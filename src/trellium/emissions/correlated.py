@@ -69,7 +69,7 @@ def _dot(held: tuple[Vector, ...], tile: Floats, row: Index) -> Any:
 def _add_scatter(
     frames: Strided, weights: Strided, means: Floats, sums: Floats, tile: Floats
 ) -> None:
-    """Add weights[t, k] * outer(y, y) to the lower half of sums[k]; y = (frames[t] - means[k], 1)."""
+    """Lower half of sums[k] += weights[t, k] * outer(y, y), for y = (frames[t] - means[k], 1)."""
     saved = simd.flush_subnormals()
     n_frames, n_columns = frames.shape
     raw = (n_columns + 2) * TALL  # rows of the tile: the weights, y, then the frames themselves

@@ -26,9 +26,9 @@ _NO_DATA = 1e-290  # a weight below this has lost its precision to underflow
 
 
 class _Normal(Term):
-    def added(self, total: Vector, x: Vector, a: Any, b: Any) -> Vector:
-        offset = x - a
-        return total + offset * b * offset
+    def added(self, total: Vector, x: Vector, a: float, b: float) -> Vector:
+        offset: Vector = x - a
+        return total + (offset * b) * offset
 
 
 _NORMAL = _Normal()

@@ -38,7 +38,8 @@ class Listed(NamedTuple):
         keys, order = np.unique(ends.astype(np.int64).T @ [n_all, 1], return_index=True)
         if len(keys) < moves.size:
             raise ModelError("transitions: two arcs join the same states")
-        return keys // n_all, keys % n_all, parameter("transitions", moves, 1)[order]
+        sources, targets = np.divmod(keys, n_all)
+        return sources, targets, parameter("transitions", moves, 1)[order]
 
 
 def _check_square(shape: tuple[int, ...], n_all: int) -> None:

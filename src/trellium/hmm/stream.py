@@ -2,20 +2,22 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trellium.compute.arrays import Floats, Workspace, check_fits
 from trellium.emissions import Categorical, Precomputed
+from trellium.emissions.base import observation_array
 from trellium.engine.batch import Batch, single_bounds
 from trellium.engine.trellis.blocks import Link
 from trellium.engine.trellis.room import Room
-from trellium.engine.trellis.sweeps import FILTER, FORWARD, KEEP
+from trellium.engine.trellis.stages import FILTER, FORWARD, KEEP
 from trellium.engine.trellis.trellis import Trellis
 from trellium.errors import DataError, ImpossibleSequenceError
+from trellium.hmm.checks import check_count
 from trellium.hmm.core import Core
-from trellium.hmm.fitting import check_count
 from trellium.hmm.sequences import is_table, read_sequences
 
 
@@ -34,8 +36,10 @@ class Forecast(NamedTuple):
 class Stream:
     """Made by `HMM.stream`. Its memory is constant, and a refused observation changes nothing."""
 
-    def __init__(self, core: Core, columns: tuple[str, ...] | None) -> None:
-        self._core, self._columns = core, columns
+    def __init__(
+        self, core: Core, columns: tuple[str, ...] | None, sequence_column: str | None = None
+    ) -> None:
+        self._core, self._columns, self._sequence_column = core, columns, sequence_column
         scorer = Precomputed(core.emissions.n_distributions)
         self._trellis = Trellis(core.graph, scorer, core.trellis.tying)
         # Each block begins again at the last frame, as the blocks of a long sequence do.
@@ -47,18 +51,20 @@ class Stream:
 
     def update(self, observation: Any) -> Floats:
         """Take one frame, and return P(state | everything seen so far)."""
-        if is_table(observation):
-            frame: Any = {name: [value] for name, value in dict(observation).items()}
-        elif self._columns and hasattr(observation, "keys"):  # a row of a pandas DataFrame
-            frame = {name: [observation[name]] for name in observation.keys()}  # noqa: SIM118
-        elif isinstance(observation, np.ndarray):
-            frame = observation.reshape(1, -1)
-        else:
-            frame = (
-                np.array([observation], object) if isinstance(observation, list) else [observation]
-            )
-        result: Floats = self.extend(frame)[0]
-        return result
+        frame: Any = [observation]
+        if isinstance(observation, Mapping) or (
+            self._columns and hasattr(observation, "to_dict") and not is_table(observation)
+        ):
+            frame = {name: [value] for name, value in observation.items()}
+        elif is_table(observation):
+            frame = observation
+        elif isinstance(observation, list) or hasattr(observation, "__array__"):
+            frame = observation_array(observation).reshape(1, -1)
+        if (batch := self._encoded(frame)).n_frames != 1:
+            raise DataError(f"update takes one frame, and found {batch.n_frames}; use extend")
+        out = np.empty((1, self._trellis.topology.n_states))
+        self._take(batch, out)
+        return out.ravel()
 
     def extend(self, observations: Any) -> Floats:
         """Take several frames, and return a row for each."""
@@ -92,9 +98,11 @@ class Stream:
 
     def _encoded(self, observations: Any) -> Batch:
         emissions = self._core.emissions
-        sequences = read_sequences(observations, None, emissions.n_columns, self._columns)
-        if sequences.bounds is not None:
-            raise DataError("a stream follows one sequence, not a list of them")
+        sequences = read_sequences(
+            observations, None, emissions.n_columns, self._columns, self._sequence_column
+        )
+        if sequences.bounds is not None and len(sequences.bounds) > 2:
+            raise DataError("a stream or forecast follows one sequence, and these are several")
         return sequences.batch(emissions)
 
     def _take(self, batch: Batch, out: Floats | None) -> None:

@@ -10,18 +10,18 @@ from trellium.compute.kernels import Trusted
 from trellium.compute.semirings import MAX_PLUS, SCALED, WIDE, Probabilities, Semiring
 from trellium.compute.simd import LANES
 from trellium.engine.scores import Scorer, row_stride
-from trellium.engine.trellis import sweeps
+from trellium.engine.trellis import kernels
 from trellium.engine.trellis.graph import Graph
 from trellium.engine.trellis.layouts import ABREAST, DENSE, Layout
 from trellium.engine.trellis.room import Room, row_cells
-from trellium.engine.trellis.sweeps import FORWARD, KEEP
+from trellium.engine.trellis.stages import FORWARD, KEEP
 
 NOTHING: Floats = np.empty(0)
 ABREAST_FROM = 40
 """With fewer dense states, reading the weights once for several sequences gains nothing."""
 
-_sum_block, _best_block = Trusted(sweeps.sum_block), Trusted(sweeps.best_block)
-_arrange = Trusted(sweeps.arrange)
+_sum_block, _best_block = Trusted(kernels.sum_block), Trusted(kernels.best_block)
+_arrange = Trusted(kernels.arrange)
 _BOTH_RINGS, _WIDE_ONLY = (SCALED, WIDE), (WIDE,)
 
 

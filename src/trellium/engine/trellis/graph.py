@@ -88,7 +88,7 @@ class Graph:
         )
 
     def direct_arcs(self, ring: Semiring | None = None) -> DirectArcs:
-        """The moves between emitting states, with the silent routes folded in as `edge_logs` does."""
+        """The moves between emitting states, with silent routes folded in as in `edge_logs`."""
         topology, combine = self.topology, np.maximum if ring is MAX_PLUS else np.logaddexp
         n_states, (first, order) = topology.n_states, topology.incoming
         if not topology.n_silent:
@@ -109,7 +109,7 @@ class Graph:
     def unpack(self, slot_counts: Floats, n_empty: int = 0) -> Floats:
         """Turn the kernels' counts into one expected count for each of `probabilities`."""
         topology = self.topology
-        counts = slot_counts[topology.unpacking]
+        counts: Floats = slot_counts[topology.unpacking]
         if topology.n_silent:
             for direction in (0, 1):
                 counts[self._edge_part(direction)][topology.n_states :] = 0

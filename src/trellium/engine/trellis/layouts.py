@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from trellium.compute import simd
 from trellium.compute.arrays import Array, Floats, Ints
-from trellium.compute.inlining import Static, fold
+from trellium.compute.inlining import Static, each, fold
 from trellium.compute.semirings import Element, Probabilities, Semiring
 from trellium.compute.simd import LANES, REGISTER_BYTES, Index, Vector
 
@@ -49,6 +49,14 @@ class Layout(Static, ABC):
 
     def width(self, arcs: Arcs) -> Any:
         return arcs.width
+
+    def visit(self, arcs: Arcs, which: Any, turn: Any, step: Any) -> tuple[Any, Any]:
+        """The place in the row, and the index in `first`, of the vector whose turn it is."""
+        return turn, which + (turn >> (self.lanes.bit_length() - 1))
+
+    def follow(self, pointers: Array, row: Index, state: Any) -> Any:
+        """The state from which the best path came to `state`."""
+        return simd.item(pointers, row + state)
 
     @abstractmethod
     def fetch(
@@ -132,11 +140,11 @@ class Layout(Static, ABC):
         rows: tuple[Index, Index],
         counts: Floats,
     ) -> None:
-        """Add before[row, source] * weight * after[row + 1, place] over `rows` to each arc's count."""
+        """Add before[row, source] * weight * after[row + 1, place] over `rows` to `counts`."""
         lo, hi, step = arcs.first[which], arcs.first[which + 1], self.group * self.lanes
         slots = range(0, step, self.lanes)
 
-        def count_group(at: Index, unused: Vector) -> Vector:
+        def count_group(at: Index) -> None:
             factors = [ring.load(weights, at + slot, self.lanes) for slot in slots]
 
             def add(row: Index, sums: tuple[Vector, ...]) -> tuple[Vector, ...]:
@@ -156,15 +164,20 @@ class Layout(Static, ABC):
             for slot, weight, total in zip(slots, factors, sums, strict=True):
                 gained = total * weight[0] if ring.underflows else total
                 simd.store(counts, at + slot, simd.load(counts, at + slot, self.lanes) + gained)
-            return unused
 
-        fold(lo, hi, step, simd.splat(0.0, 1), count_group)
+        each(lo, hi, step, count_group)
 
 
 class Dense(Layout):
     """A slot has one source, and a vector's slots run through consecutive sources."""
 
     group = 4
+
+    def visit(self, arcs: Arcs, which: Any, turn: Any, step: Any) -> tuple[Any, Any]:
+        # To and fro, so that a matrix too big for the cache begins with the part still there.
+        back = simd.splat(step, 0) & 1
+        at = simd.select(back == 1, self.width(arcs) - self.lanes - turn, turn)
+        return super().visit(arcs, which, at, step)
 
     def fetch(
         self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
@@ -187,6 +200,10 @@ class Small(Dense):
 
     def width(self, arcs: Arcs) -> Any:
         return self.lanes
+
+    def follow(self, pointers: Array, row: Index, state: Any) -> Any:
+        # The whole row is read before the state is known, and only a shift waits for it.
+        return simd.as_word(simd.load(pointers, row, self.lanes)) >> (state << 3) & 0xFF
 
     def arrive(
         self,

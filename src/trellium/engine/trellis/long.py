@@ -15,7 +15,7 @@ from trellium.compute.arrays import Floats
 from trellium.compute.semirings import Semiring
 from trellium.engine.trellis.blocks import BlockRunner, Link
 from trellium.engine.trellis.room import Room, row_cells
-from trellium.engine.trellis.sweeps import CLOSES, OPENS
+from trellium.engine.trellis.stages import CLOSES, OPENS
 from trellium.parallel import check_cancelled
 
 KEPT_BYTES = 48 << 20
@@ -51,7 +51,7 @@ class LongSequence:
         return math.fsum([*scales, total])
 
     def backward(self) -> Iterator[tuple[int, int, int, Link]]:
-        """After `forward`: each block from the last, with its OPENS and CLOSES bits and its link."""
+        """After `forward`: each block from the last, with its OPENS and CLOSES bits and link."""
         for index in reversed(range(len(self.spans))):
             check_cancelled()
             edges = OPENS * (index == 0) | CLOSES * (index == len(self.spans) - 1)

@@ -33,7 +33,7 @@ def _uniform(seed: Array) -> float:
 def _trace_back(
     arcs: DirectArcs, rows: Floats, paths: Ints, last: int, seed: Array, shares: Floats
 ) -> None:
-    """Fill in paths[:, :last] from paths[:, last]: with a `seed` by drawing, else by the best arc."""
+    """Fill paths[:, :last] from paths[:, last]: with a `seed` by drawing, else by the best arc."""
     for path in paths:
         for t in range(last - 1, -1, -1):
             lo, hi = arcs.first[path[t + 1]], arcs.first[path[t + 1] + 1]
@@ -143,7 +143,7 @@ def best_paths(trellis: Trellis, batch: Batch, count: int) -> list[tuple[Ints, f
 def _walk(
     first: Ints, targets: Ints, ladder: Floats, n_states: int, state: int, seed: Array, path: Ints
 ) -> int:
-    """Move on from `state` until `path` is full or an arc leads to -1. Return the frames written."""
+    """Move on from `state` until `path` is full or an arc leads to -1; return the length."""
     t = 0
     while t < len(path):
         lo, hi = first[state], first[state + 1] - 1
@@ -162,7 +162,7 @@ def _walk(
 def walk(
     graph: Graph, limit: int | None, rng: np.random.Generator, after: int | None = None
 ) -> Ints:
-    """Draw emitting states until the graph ends or `limit` is reached; from state `after` if given."""
+    """Draw emitting states, from the start or `after` a state, until the end or `limit`."""
     topology, n_all = graph.topology, graph.topology.n_all
     # The start is one more state, and the end is the target -1.
     sources = topology.groups

@@ -13,7 +13,7 @@ from trellium.engine.trellis.sweeps import FLOOR
 from trellium.errors import ModelError
 
 # The time that a slot takes, in about a cycle.
-_SLOT_COSTS = {DENSE: 1.0, BANDED: 1.5, SPARSE: 6.0}
+_SLOT_COSTS = {DENSE: 1.0, BANDED: 1.75, SPARSE: 5.0}
 
 
 class _Slots(NamedTuple):
@@ -106,7 +106,7 @@ class Topology:
 
     @cached_property
     def groups(self) -> Ints:
-        """For each learned weight, the set with which it sums to one: its source state, or the start."""
+        """For each learned weight, the set that sums to one: its source state, or the start."""
         start = np.full(self.n_all, self.n_all)
         return np.concatenate([start, self.sources, np.arange(self.n_all * self.ends)])
 

@@ -14,7 +14,7 @@ from trellium.engine.trellis.blocks import ABREAST_FROM, BlockRunner, Link
 from trellium.engine.trellis.layouts import ABREAST, DENSE
 from trellium.engine.trellis.long import LongSequence
 from trellium.engine.trellis.room import Room
-from trellium.engine.trellis.sweeps import BACKWARD, CLOSES, COUNT, FILTER, FORWARD, KEEP, OPENS
+from trellium.engine.trellis.stages import BACKWARD, CLOSES, COUNT, FILTER, FORWARD, KEEP, OPENS
 from trellium.errors import ImpossibleSequenceError
 
 R = TypeVar("R")
