@@ -89,6 +89,14 @@ def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
         yield report
 
 
+def check_output(path: str | None, *inputs: str | None) -> None:
+    """Before a long job: refuse an output that cannot be written, or that is one of the inputs."""
+    from trellium import store
+
+    if path is not None:
+        store.check_writable(path, inputs=[name for name in inputs if name is not None])
+
+
 def write_text(text: str, path: str = "-") -> None:
     """Write `text` and a line end as UTF-8, whatever the terminal's encoding."""
     from trellium import store

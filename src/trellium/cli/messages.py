@@ -1,6 +1,7 @@
 """Errors, warnings and notes: one line each, on standard error."""
 
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,10 +11,16 @@ from typing import Any
 from trellium.errors import TrelliumWarning
 
 _COMPILING = "compiling for this processor, which takes a few seconds and is done only once"
+_ADVISED_ARGUMENT = re.compile(
+    r"(?<=\b[Ss]et )(columns|decimal|delimiter|encoding|keep_order|sequence)\b"
+)
+"""Where the library advises setting an argument, the command names its option."""
 
 
 def say(kind: str, message: object) -> None:
-    print(f"{kind}: {' '.join(str(message).splitlines())}".rstrip(), file=sys.stderr)
+    line = " ".join(str(message).splitlines())
+    line = _ADVISED_ARGUMENT.sub(lambda found: f"--{found[0].replace('_', '-')}", line)
+    print(f"{kind}: {line}".rstrip(), file=sys.stderr)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -74,11 +74,16 @@ def output(path: PathLike) -> Iterator[BinaryIO]:
                 yield file
 
 
-def check_writable(path: PathLike) -> None:
-    """Raise now the FileError that `output(path)` would raise later. Changes nothing."""
+def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise now the FileError that `output(path)` would raise later. Changes nothing.
+
+    `path` must also not be one of the job's `inputs`, under any name.
+    """
     with _write_errors(path):
         if os.fspath(path) == "-":
             return
+        if any(_is_same_file(path, other) for other in inputs):
+            raise FileError(f"{os.fspath(path)}: is also an input. Give the output another name.")
         if (descriptor := _own_descriptor(Path(path))) is not None:
             os.fstat(descriptor)
         elif _is_stream(path):
@@ -129,6 +134,14 @@ def _own_descriptor(path: Path) -> int | None:
             break
         path = folder / path.readlink()
     return None
+
+
+def _is_same_file(path: PathLike, source: PathLike) -> bool:
+    try:
+        read = os.fstat(sys.stdin.fileno()) if os.fspath(source) == "-" else Path(source).stat()
+        return stat.S_ISREG(read.st_mode) and os.path.samestat(read, Path(path).stat())
+    except OSError:
+        return False
 
 
 def _is_stream(path: PathLike) -> bool:

@@ -3,6 +3,15 @@
 from trellium.formats.columns import Classification, classify_column
 from trellium.formats.table.reading import read_table
 from trellium.formats.table.table import Factors, Table
+from trellium.formats.table.times import read_times
 from trellium.formats.table.writing import write_csv
 
-__all__ = ["Classification", "Factors", "Table", "classify_column", "read_table", "write_csv"]
+__all__ = [
+    "Classification",
+    "Factors",
+    "Table",
+    "classify_column",
+    "read_table",
+    "read_times",
+    "write_csv",
+]

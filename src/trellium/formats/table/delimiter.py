@@ -57,7 +57,7 @@ def _commas_are_inside_numbers(lines: list[str], source: str, decimal: str | Non
     if all("," in line for line in lines) and not any(re.search(r",0\d", line) for line in lines):
         raise FileError(
             f"{source}: has no header, and {lines[0].strip()!r} could be one number or two. "
-            "Add a header, or set decimal to ',' for one or delimiter to ',' for two."
+            "Add a header, or set decimal to ',' for one column, or set delimiter to ',' for two."
         )
     return True
 

@@ -116,7 +116,7 @@ class Table:
 
     def symbols(self, name: str) -> Factors:
         """Like `factorize`, but a column of numbers gives sorted numbers, so 1 and 1.0 are one."""
-        if not self._holds_numbers(name):
+        if not self.holds_numbers(name):
             return self.factorize(name)
         numbers = self.numbers(name)
         values = np.unique(numbers[~np.isnan(numbers)])
@@ -135,13 +135,21 @@ class Table:
         if cells.dtype.is_numeric():
             return classify_column(header, cells.cast(float).to_numpy())
         present = _first_present(cells)
-        if not self._holds_numbers(name):
+        if not self.holds_numbers(name):
             return classify_column(header, present.head(_SAMPLE_CELLS).to_numpy())
         decimal = self._decimal or proven_decimal(present) or self._table_decimal or "."
         values = parse_numbers(present, decimal).to_numpy()
         if np.isfinite(values).any():
             return classify_column(header, values)
         return Classification("number", "holds numbers")
+
+    def holds_numbers(self, name: str) -> bool:
+        """Say whether most cells that are not missing are numbers."""
+        cells = self.cells(name)
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            return cells.dtype.is_numeric()
+        sample = _spread(_first_present(cells)).to_list()
+        return 2 * sum(map(is_number, sample)) > len(sample)
 
     def _matches(self, name: str) -> list[str]:
         if name.strip() in self._columns:
@@ -152,18 +160,11 @@ class Table:
     def _stripped(self, name: str) -> pl.Series:
         return self.cells(name).cast(str).str.strip_chars()
 
-    def _holds_numbers(self, name: str) -> bool:
-        cells = self.cells(name)
-        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
-            return cells.dtype.is_numeric()
-        sample = _spread(_first_present(cells)).to_list()
-        return 2 * sum(map(is_number, sample)) > len(sample)
-
     @cached_property
     def _table_decimal(self) -> str | None:
         """The decimal mark on which the numeric columns that prove one agree."""
         texts = [name for name, cells in self._columns.items() if not cells.dtype.is_numeric()]
-        numeric = (self._columns[name] for name in texts if self._holds_numbers(name))
+        numeric = (self._columns[name] for name in texts if self.holds_numbers(name))
         marks = {proven_decimal(_spread(cells)) for cells in numeric} - {None}
         return marks.pop() if len(marks) == 1 else None
 

@@ -1,0 +1,177 @@
+"""Which columns of a table a model takes, and their values in the form that it needs."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trellium.compute.arrays import Array
+from trellium.emissions import Categorical, Emissions, Independent, Mixture
+from trellium.errors import DataError, TrelliumWarning
+from trellium.formats.table import Factors, Table
+from trellium.hmm.model import HMM
+
+_FEW_SYMBOLS = 50
+"""Among so few symbols, NA is a gap. In a vocabulary it is a word."""
+_MISSING_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
+_LEAST_BLOCK = 3
+
+
+def warn(table: Table, message: str) -> None:
+    warnings.warn(f"{table.source}: {message}", TrelliumWarning, stacklevel=3)
+
+
+def choose_columns(
+    table: Table, excluded: Iterable[str | None], asked: Iterable[str] = ()
+) -> list[str]:
+    """The columns that hold observations. Those `asked` for count, whatever they look like."""
+    kept, excluded = set(asked), set(excluded)
+    found = {name: table.classify(name) for name in table.names if name not in excluded}
+    has_numbers = any(kind == "number" for kind, _ in found.values())
+    measured = {name for name, (kind, _) in found.items() if kind in ("number", "text")}
+    decoded, left_out = measured & _decoded_columns(table), {}
+    for name, (kind, reason) in found.items():
+        if name in kept:
+            continue
+        if name in decoded and decoded != measured:
+            left_out[name] = "holds states or their probabilities"
+        elif kind == "number":
+            continue
+        elif kind != "text":
+            left_out[name] = reason
+        elif has_numbers and (doubt := _why_not_categories(table.factorize(name))):
+            left_out[name] = doubt
+    causes = "; ".join(f"{name!r}, which {reason}" for name, reason in left_out.items())
+    if len(left_out) == len(found):
+        raise DataError(
+            f"{table.source}: no column holds observations; left out {causes or 'all that it has'}. "
+            "To choose for yourself, set columns."
+        )
+    if left_out:
+        warn(table, f"left out {causes}. To choose for yourself, set columns.")
+    return [name for name in found if name not in left_out]
+
+
+def _decoded_columns(table: Table) -> set[str]:
+    """What decoding or sampling would have added: `state`, and then only its probabilities."""
+    if "state" not in table.names:
+        return set()
+    after = table.names[table.names.index("state") + 1 :]
+    return {"state", *after} if all(name.startswith("p_") for name in after) else set()
+
+
+def _why_not_categories(text: Factors) -> str | None:
+    present = np.count_nonzero(text.codes >= 0)
+    if len(text.values) == 1:
+        return "holds only one value"
+    if 2 * present < len(text.codes) or 2 * len(text.values) > max(present, 8):
+        return "holds notes or names"
+    return "names blocks of rows" if is_in_blocks(text) else None
+
+
+def is_in_blocks(text: Factors) -> bool:
+    """Whether there are several values, each in one run of rows, as sequence names are."""
+    runs = 1 + np.count_nonzero(np.diff(text.codes))
+    return bool(1 < runs == len(text.values) <= len(text.codes) / _LEAST_BLOCK)
+
+
+def choose_kinds(
+    table: Table, columns: Sequence[str], emission: str | Mapping[str, str] | None
+) -> list[str]:
+    """A kind given for all columns does not apply to text, if there are numbers too."""
+    is_text = {name: not table.holds_numbers(name) for name in columns}
+    natural = {name: "categorical" if is_text[name] else "gaussian" for name in columns}
+    if isinstance(emission, str):
+        all_text = all(is_text.values())
+        natural |= {name: emission for name in columns if all_text or not is_text[name]}
+    elif emission is not None:
+        natural |= {table.find(name): kind for name, kind in emission.items()}
+        if len(natural) > len(columns):
+            raise DataError(
+                f"emission: {list(natural)[-1]!r} is not among the columns {', '.join(columns)}"
+            )
+    return list(natural.values())
+
+
+def matching_columns(table: Table, model: HMM, excluded: Sequence[str | None]) -> list[str]:
+    """The table's columns for the model's: by name, or by position where either has no names."""
+    wanted, count = model.columns or (), model.emissions.n_columns
+    is_named = not all(name.removeprefix("column").isdecimal() for name in wanted)
+    if is_named and table.headers is not None:
+        return [table.find(name) for name in wanted]
+    names = [name for name in table.names if name not in excluded]
+    if len(names) == count:
+        return names
+    if wanted and all(name in table for name in wanted):
+        return [table.find(name) for name in wanted]
+    if len(names := choose_columns(table, excluded)) != count:
+        raise DataError(
+            f"{table.source}: has {len(names)} columns of observations, and the model takes "
+            f"{count}. To choose them, set columns, in the model's order."
+        )
+    return names
+
+
+def emissions_by_column(emissions: Emissions) -> list[Emissions]:
+    """For each column, the innermost emissions that score it."""
+    if isinstance(emissions, Independent):
+        return [each for part in emissions.parts for each in emissions_by_column(part)]
+    if isinstance(emissions, Mixture):
+        return emissions_by_column(emissions.components)
+    return [emissions] * emissions.n_columns
+
+
+def values_to_learn(table: Table, name: str, kind: str) -> Array:
+    if table.classify(name).kind == "empty":
+        raise DataError(f"{table.source}: column {name!r} has no values")
+    return found_symbols(table, name) if kind == "categorical" else table.numbers(name)
+
+
+def values_to_score(table: Table, name: str, emissions: Emissions) -> Array:
+    if not isinstance(emissions, Categorical):
+        return table.numbers(name)
+    symbols = emissions.symbols or range(emissions.n_symbols)
+    return known_symbols(table, name, symbols, emissions.unknown)
+
+
+def found_symbols(table: Table, name: str) -> Array:
+    """A column as symbols: numbers if all its cells are, else words. A gap is None or NaN."""
+    codes, symbols = _symbols(table, name)
+    if len(symbols) <= _FEW_SYMBOLS:
+        if gaps := [symbol for symbol in symbols if symbol in _MISSING_WORDS]:
+            warn(table, f"column {name!r}: {gaps[0]!r} is taken as a missing value")
+            symbols = [None if symbol in gaps else symbol for symbol in symbols]
+        if name in symbols:
+            warn(table, f"{name!r} is taken as a header, but is also a symbol. Is there no header?")
+    return _spelled_out(codes, symbols)
+
+
+def known_symbols(
+    table: Table, name: str, known: Iterable[Hashable], unknown: Hashable = None
+) -> Array:
+    """A column as the `known` symbols that its cells spell. Other cells are kept as they are."""
+    named = [symbol for symbol in known if symbol != unknown]
+    are_numbers = all(type(symbol) in (int, float) for symbol in named)
+    codes, found = _symbols(table, name) if are_numbers else table.factorize(name)
+    exact: dict[str, Any] = dict.fromkeys(_MISSING_WORDS if len(named) <= _FEW_SYMBOLS else ())
+    exact |= {str(symbol): symbol for symbol in named}
+    # With a stand-in for new symbols, another letter case is a new symbol.
+    loose = {str(symbol).casefold(): symbol for symbol in named if unknown is None}
+    if len(loose) < len(named):
+        loose = {}
+    symbols = [exact.get(str(each), loose.get(str(each).casefold(), each)) for each in found]
+    return _spelled_out(codes, symbols)
+
+
+def _symbols(table: Table, name: str) -> Factors:
+    try:
+        return table.symbols(name)
+    except DataError:  # words among the numbers, such as grades 1, 2 and X
+        return table.factorize(name)
+
+
+def _spelled_out(codes: Array, symbols: list[Any]) -> Array:
+    if all(type(symbol) in (int, float) for symbol in symbols):
+        return np.asarray(np.array([*symbols, np.nan])[codes])
+    return np.asarray(np.fromiter([*symbols, None], object)[codes])

@@ -1,0 +1,207 @@
+"""A table's rows as sequences in time order, with the way back from a frame to its line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trellium.compute.arrays import Array, Ints
+from trellium.emissions.checks import BadValueError
+from trellium.errors import DataError, ImpossibleSequenceError
+from trellium.formats.table import Table, read_times
+from trellium.hmm.model import HMM
+from trellium.hmm.sequences import Sequences, read_sequences
+from trellium.hmm.table_columns import (
+    emissions_by_column,
+    is_in_blocks,
+    known_symbols,
+    matching_columns,
+    values_to_score,
+    warn,
+)
+
+_JUDGED_FRAMES = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`sequences` goes to any method of a model; results by frame come back by table row."""
+
+    table: Table
+    sequences: Sequences
+    sequence_column: str | None = None
+    sequence_names: tuple[str, ...] = ()
+    labels: Array | None = None
+    """By table row."""
+
+    @property
+    def bounds(self) -> Ints:
+        given = self.sequences.bounds
+        return np.array([0, len(self.table)]) if given is None else given
+
+    def rows(self, frames: Any) -> Ints:
+        """The table rows of these frames."""
+        order = self.sequences.order
+        return np.asarray(frames if order is None else order[frames], np.int64)
+
+    @cached_property
+    def time_column(self) -> str | None:
+        """The column that says when a row is: the first of dates, else one that counts rows."""
+        dates = [name for name, kind in self.spare_columns.items() if kind == "date"]
+        counters = (
+            name
+            for name, kind in self.spare_columns.items()
+            if kind == "identifier" and self.table.cells(name).head(4).is_unique().all()
+        )
+        return dates[0] if dates else next(counters, None)
+
+    @cached_property
+    def spare_columns(self) -> dict[str, str]:
+        """What each column holds that is neither modelled nor names the sequences."""
+        used = {*(self.sequences.columns or ()), self.sequence_column}
+        return {n: self.table.classify(n).kind for n in self.table.names if n not in used}
+
+    def when(self, frame: int) -> str:
+        """What to call a frame: its date as typed, or else its line."""
+        row = int(self.rows(frame))
+        cell = None if self.time_column is None else self.table.cells(self.time_column)[row]
+        return f"line {self.table.line(row)}" if cell is None else str(cell).strip()
+
+    def times(self, *, as_typed: bool = False) -> Array | None:
+        """By table row, for an axis: dates or numbers if they can be read, else text."""
+        if self.time_column is None:
+            return None
+        rows = np.arange(len(self.table))
+        times = None if as_typed else read_times(self.table, self.time_column, rows)
+        return np.array(self.table.text(self.time_column), object) if times is None else times
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Turn the positions in a model's errors into `file:line`."""
+        try:
+            yield
+        except BadValueError as error:
+            shown = str(self.table.cells(str(error.column))[error.position]).strip()
+            raise DataError(
+                f"{self.table.place(error.position)}: column {error.column!r} has {shown!r}, "
+                f"expected {error.expected}"
+            ) from None
+        except ImpossibleSequenceError as error:
+            frame = self.bounds[error.sequence] + min(error.position, error.length - 1)
+            act = "emits this row" if error.position < error.length else "may end a sequence here"
+            names = self.sequence_names
+            which = f"sequence {names[error.sequence]!r}" if names else "the sequence"
+            raise DataError(
+                f"{self.table.place(int(self.rows(frame)))}: {which} has probability zero: no "
+                f"state that the model can be in {act}"
+            ) from None
+
+
+def read_series(
+    model: HMM,
+    table: Table,
+    *,
+    columns: Sequence[str] | None = None,
+    sequence: str | None = None,
+    labels: str | None = None,
+    keep_order: bool = False,
+) -> Series:
+    """Read the columns that `model` takes: those of its own names, or else `columns`.
+
+    `sequence` is by default the model's sequence column. `labels` is a column of known states.
+    Rows whose dates run backwards are taken from the bottom up, unless `keep_order`.
+    """
+    if sequence is None and (own := model.sequence_column) is not None:
+        if own in table:
+            sequence = own
+        else:
+            warn(table, f"has no column {own!r}, so its rows are taken as one sequence")
+    sequence, labels = (name and table.find(name) for name in (sequence, labels))
+    scorers = emissions_by_column(model.emissions)
+    if columns is None:
+        columns = matching_columns(table, model, [sequence, labels])
+    names = distinct_columns(table, columns, [sequence, labels])
+    if len(names) != len(scorers):
+        raise DataError(f"columns: found {len(names)}, and the model takes {len(scorers)}")
+    values = {n: values_to_score(table, n, each) for n, each in zip(names, scorers, strict=True)}
+    states = known_symbols(table, labels, model.states) if labels else None
+    return arranged(table, values, sequence, states, keep_order)
+
+
+def distinct_columns(table: Table, columns: Sequence[str], taken: list[str | None]) -> list[str]:
+    names = [table.find(name) for name in ([columns] if isinstance(columns, str) else columns)]
+    for index, name in enumerate(names):
+        if name in taken or name in names[:index]:
+            raise DataError(f"column {name!r} is named twice, and a column can have only one use")
+    if not names:
+        raise DataError("columns: none is named")
+    return names
+
+
+def arranged(
+    table: Table,
+    values: dict[str, Array],
+    sequence: str | None,
+    labels: Array | None,
+    keep_order: bool,
+) -> Series:
+    """Gather the rows of each sequence, and put them in time order."""
+    if not sequence:
+        series = Series(table, read_sequences(values, None, None), labels=labels)
+        _warn_of_unused_sequences(series)
+    else:
+        codes, names = table.factorize(sequence)
+        if codes.min() < 0:
+            raise DataError(
+                f"{table.place(int(codes.argmin()))}: column {sequence!r} is blank, expected the "
+                "name of a sequence on every row"
+            )
+        sequences = read_sequences(values | {sequence: codes}, None, None, list(values), sequence)
+        series = Series(table, sequences, sequence, tuple(names), labels)
+    return series if keep_order else _in_time_order(series)
+
+
+def _warn_of_unused_sequences(series: Series) -> None:
+    for name, kind in series.spare_columns.items():
+        if kind == "identifier" and name != series.time_column:
+            keys = series.table.factorize(name)
+            if is_in_blocks(keys) or 1 < len(keys.values) <= len(keys.codes) / 10:
+                warn(
+                    series.table,
+                    f"the rows are taken as one sequence. If {name!r} names "
+                    f"{len(keys.values):,} separate ones, set sequence to {name!r}.",
+                )
+                return
+
+
+def _in_time_order(series: Series) -> Series:
+    table, name, bounds = series.table, series.time_column, series.bounds
+    if name is None or series.spare_columns[name] != "date":
+        return series
+    frames = np.arange(min(len(table), _JUDGED_FRAMES))
+    if (times := read_times(table, name, series.rows(frames))) is None:
+        return series
+    within = ~np.isin(frames[1:], bounds)
+    back, on = within & (times[1:] < times[:-1]), within & (times[1:] > times[:-1])
+    if back.any() and not on.any():
+        warn(
+            table,
+            f"{name!r} runs backwards, so the rows are taken from the bottom up. "
+            "To prevent that, set keep_order.",
+        )
+        mirror = np.repeat(bounds[:-1] + bounds[1:] - 1, np.diff(bounds)) - np.arange(len(table))
+        values, order = series.sequences.values[mirror], series.rows(mirror)
+        return replace(series, sequences=series.sequences._replace(values=values, order=order))
+    # Months and weekdays start again by themselves; whole dates and years do not.
+    if back.any() and (times.dtype.kind == "M" or np.nanmin(times) > 1000):
+        frame = int(back.argmax()) + 1
+        warn(
+            table,
+            f"{name!r} goes back from {series.when(frame - 1)} to {series.when(frame)} on line "
+            f"{table.line(int(series.rows(frame)))}, but rows are taken in the file's order. Sort "
+            "them, or set sequence if a new one starts there.",
+        )
+    return series

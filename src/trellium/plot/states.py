@@ -1,0 +1,193 @@
+"""The state diagram. Lengths are in inches, so that text and shapes keep their proportions."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, FancyArrowPatch
+from matplotlib.path import Path
+
+from trellium.compute.arrays import Array
+from trellium.hmm import HMM
+from trellium.hmm.summary import emission_notes
+from trellium.hmm.tables import column_names
+from trellium.plot.style import GREY, INK, name_rows, paled, plain, state_colours
+
+_DETAILED_STATES, _DRAWN_STATES, _CAPTIONED_ARCS, _ARCS, _NOTES = 8, 64, 25, 100, 3
+_BEND = 0.22
+
+
+def state_diagram(model: HMM) -> Figure:
+    """Draw states as circles and transitions as arrows; past 64 states, as a matrix.
+
+    A silent state is dashed, and one that can end a sequence has a double ring. Where there are
+    many transitions, only the likeliest from each state are drawn.
+    """
+    count = len(model.states)
+    if count > _DRAWN_STATES:
+        return _matrix(model)
+    is_detailed = count <= _DETAILED_STATES
+    radius = 0.45 if is_detailed else 0.22
+    places, outward = _layout(model, radius)
+    margin = 2.2 * radius + 0.1
+    left, right = places.real.min() - margin, places.real.max() + margin
+    low, high = places.imag.min() - margin, places.imag.max() + margin
+    pad = (2.4, 0.9) if is_detailed else (0.7, 0.5)  # for the captions
+    figure = Figure((right - left + 2 * pad[0], high - low + 2 * pad[1]))
+    width, height = figure.get_size_inches()
+    box = (pad[0] / width, pad[1] / height, (right - left) / width, (high - low) / height)
+    axes = figure.add_axes(box, xlim=(left, right), ylim=(low, high))
+    axes.set_axis_off()
+    _draw_states(axes, model, places, radius)
+    sources, targets, probabilities = arcs = _strongest_arcs(model)
+    is_captioned = len(sources) <= _CAPTIONED_ARCS
+    for source, target, probability in zip(*arcs, strict=True):
+        if source == target:
+            curve = _loop(places[source], outward[source], radius)
+        elif is_detailed or abs(source - target) in (1, count - 1):
+            curve = _bow(places[source], places[target], radius)
+        else:
+            curve = _chord(places[source], places[target], radius)
+        _draw_arrow(axes, curve, probability, is_captioned, is_detailed)
+    for state, lines in enumerate(_captions(model, is_detailed)):
+        is_in_line = is_detailed and np.all(outward == 1j)
+        way = -1j if is_in_line else outward[state]
+        has_loop = not is_in_line and np.any((sources == state) & (targets == state))
+        reach = radius * (2.0 if has_loop else 1) + (0.3 if is_detailed else 0.12)
+        _write(axes, places[state] + way * reach, "\n".join(lines), way, 8 if is_detailed else 7)
+    if len(probabilities) < len(model.arcs[0]):
+        note = f"The likeliest {len(sources)} of {len(model.arcs[0]):,} transitions"
+        figure.text(0.5, 0, note, ha="center", color=GREY, fontsize=9)
+    return figure
+
+
+def _layout(model: HMM, radius: float) -> tuple[Array, Array]:
+    """Centres, and the directions that are free for loops, as complex numbers."""
+    count, (sources, targets, _) = len(model.states), model.arcs
+    if count <= 2 or (count <= 5 and np.isin(targets - sources, (0, 1)).all()):
+        return np.arange(count) * 2.6 + 0j, np.full(count, 1j)
+    outward = np.exp(1j * (np.pi / 2 - 2 * np.pi * np.arange(count) / count))
+    gap = 2.4 if count <= _DETAILED_STATES else 3.2 * radius
+    return outward * max(gap / (2 * math.sin(math.pi / count)), 1.8), outward
+
+
+def _strongest_arcs(model: HMM) -> tuple[Array, Array, Array]:
+    sources, targets, probabilities = model.arcs
+    count = len(model.states)
+    if len(sources) <= _CAPTIONED_ARCS:
+        return sources, targets, probabilities
+    order = np.lexsort((-probabilities, sources))
+    rank = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
+    most = _CAPTIONED_ARCS // count if count <= _DETAILED_STATES else max(_ARCS // count, 3)
+    kept = order[(rank < most) & ((rank < 2) | (probabilities[order] >= 0.01))]
+    return sources[kept], targets[kept], probabilities[kept]
+
+
+def _draw_states(axes: Axes, model: HMM, places: Array, radius: float) -> None:
+    colours = state_colours(model.n_states)
+    for state, (name, place) in enumerate(zip(model.states, places, strict=True)):
+        look: dict[str, Any] = {"fc": "white", "ec": GREY, "ls": "--"}
+        if state < model.n_states:
+            look = {"fc": paled(colours[state], 0.2), "ec": colours[state]}
+        rings = [1, 0.88] if model.end is not None and model.end[state] > 0 else [1]
+        for ring in rings:
+            axes.add_patch(Circle((place.real, place.imag), ring * radius, lw=1.4, **look))
+        lines = textwrap.wrap(str(name), 11 if radius > 0.3 else 7, max_lines=3, placeholder="…")
+        fitting = 190 * radius / max([*map(len, lines), 2 * len(lines), 1])
+        _write(
+            axes, place, "\n".join(map(plain, lines)), 0, min(fitting, 13 if radius > 0.3 else 9)
+        )
+
+
+def _captions(model: HMM, is_detailed: bool) -> list[list[str]]:
+    notes = emission_notes(model.emissions, column_names(model))[:_NOTES] if is_detailed else []
+    captions = []
+    for state in range(len(model.states)):
+        ends = [
+            ("start", model.start[state]),
+            ("end", 0 if model.end is None else model.end[state]),
+        ]
+        least = 0.005 if is_detailed else 0.05
+        lines = []
+        for title, cells in notes if state < model.n_states else ():
+            note = textwrap.wrap(f"{title}: {cells[model.tying[state]]}", 36, max_lines=2)
+            lines += [plain(line, 36) for line in note]
+        captions.append(
+            lines + [f"{word} {chance:.2g}" for word, chance in ends if chance >= least]
+        )
+    return captions
+
+
+def _loop(place: complex, way: complex, radius: float) -> Array:
+    """The four control points of a curve out of a state and back."""
+    turns = np.exp(1j * np.array([0.4, 0.5, -0.5, -0.4]))
+    return np.asarray(place + way * radius * turns * np.array([1, 2.5, 2.5, 1]))
+
+
+def _bow(source: complex, target: complex, radius: float) -> Array:
+    """The same from rim to rim, bent so that the way back does not lie on it."""
+    span = target - source
+    bend = np.exp(1j * _BEND) * span / abs(span), np.exp(-1j * _BEND) * span / abs(span)
+    leave, arrive = source + radius * bend[0], target - radius * bend[1]
+    third = abs(arrive - leave) / 3
+    return np.array([leave, leave + third * bend[0], arrive - third * bend[1], arrive])
+
+
+def _chord(source: complex, target: complex, radius: float) -> Array:
+    """The same through the inside of a ring of states, clear of those between."""
+    ends = np.array([source, source, target, target])
+    depths = radius + np.array([0, 0.3, 0.2, 0]) * abs(target - source)
+    inward = -ends / np.abs(ends) * np.exp(1j * _BEND * np.array([1, 1, -1, -1]))
+    return np.asarray(ends + inward * depths)
+
+
+def _draw_arrow(
+    axes: Axes, curve: Array, probability: float, is_captioned: bool, is_detailed: bool
+) -> None:
+    path = Path(np.c_[curve.real, curve.imag], [Path.MOVETO, *[Path.CURVE4] * 3])
+    strength, scale = math.sqrt(probability), 1 if is_detailed else 0.6
+    arrow = FancyArrowPatch(
+        path=path,
+        arrowstyle="-|>",
+        mutation_scale=13 * scale,
+        linewidth=0.5 + 1.8 * strength * scale,
+        color=str(0.65 - 0.5 * strength),
+        clip_on=False,
+    )
+    axes.add_patch(arrow)
+    if is_captioned:
+        is_loop = abs(curve[3] - curve[0]) < abs(curve[1] - curve[0])
+        t = 0.5 if is_loop else 0.4  # off the middle, where arrows cross
+        place = curve @ [(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]
+        digits = 3 if 0.99 < probability < 1 else 2
+        text = f"{probability:.{digits}g}" if probability >= 0.001 else "<0.001"
+        backing = {"fc": "white", "ec": "none", "pad": 1}
+        _write(axes, place, text, 0, 9 if is_detailed else 7, bbox=backing)
+
+
+def _write(axes: Axes, place: complex, text: str, way: complex, size: float, **look: Any) -> None:
+    """Write so that the text extends from `place` in the direction `way`."""
+    across = "left" if way.real > 0.3 else "right" if way.real < -0.3 else "center"
+    upright = "bottom" if way.imag > 0.3 else "top" if way.imag < -0.3 else "center"
+    axes.text(place.real, place.imag, text, ha=across, va=upright, size=size, color=INK, **look)
+
+
+def _matrix(model: HMM) -> Figure:
+    sources, targets, probabilities = model.arcs
+    count, figure = len(model.states), Figure((8.5, 7.5), layout="constrained")
+    axes, side = figure.subplots(), min(count, 400)
+    cells = np.zeros((side, side))
+    np.maximum.at(cells, (sources * side // count, targets * side // count), probabilities)
+    extent = (-0.5, count - 0.5, count - 0.5, -0.5)
+    image = axes.imshow(cells, cmap="Blues", norm=PowerNorm(0.5, vmin=0), extent=extent)
+    name_rows(axes, model.states, 25)
+    axes.invert_yaxis()
+    captions = [label.get_text() for label in axes.get_yticklabels()]
+    axes.set_xticks(axes.get_yticks(), captions, rotation=90)
+    axes.set(xlabel="to", ylabel="from")
+    figure.colorbar(image, label="probability", shrink=0.6)
+    return figure
