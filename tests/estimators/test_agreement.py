@@ -171,3 +171,11 @@ def test_init_params_replaces_only_what_it_names(name, kind):
             ours.fit(x, LENGTHS)
         for attribute, old in zip(attributes, before, strict=True):
             assert np.allclose(getattr(ours, attribute), old) == (attribute[0] != letter)
+
+
+@pytest.mark.parametrize("kind", ["spherical", "diag"])
+def test_a_prior_on_a_state_with_almost_no_data(kind):
+    ours, theirs, x, attributes = pair("GaussianHMM", kind, n_iter=1)
+    ours.means_[0] = theirs.means_[0] = 9
+    with pytest.warns(UserWarning, match="state 0 gets no data"):
+        assert_same_fit(ours, theirs, x, attributes)

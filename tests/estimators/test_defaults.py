@@ -175,3 +175,8 @@ def test_assigning_covars_to_itself_changes_nothing(kind, width):
     assert before.shape == (2, width, width)
     assert_array_equal(model.covars_, before)
     assert model.score(x) == score
+
+
+def test_a_passed_tol_stops_a_default_start_at_the_first_small_gain():
+    gains = np.diff(GaussianHMM(4, tol=0.05).fit(X).monitor_.history)
+    assert gains[-1] < 0.05 <= gains[:-1].min()

@@ -187,3 +187,16 @@ def test_a_monitor_of_ones_own_decides_when_to_stop(model):
 def test_overriding_a_hook_that_would_be_ignored_is_refused():
     with pytest.raises(TypeError, match="_do_mstep"):
         type("Mine", (GaussianHMM,), {"_do_mstep": lambda self, stats: None})
+
+
+def test_assigned_means_that_do_not_fit_the_data_are_blamed():
+    model = GaussianHMM(2, init_params="stc")
+    model.means_ = [[0], [6]]
+    with pytest.raises(ValueError, match=r"means_: has shape \(2, 1\), expected \(2, 2\)"):
+        model.fit(X)
+
+
+def test_a_single_state_may_have_a_flat_row():
+    model = CategoricalHMM()
+    model.startprob_, model.transmat_, model.emissionprob_ = [1], [[1]], [0.25, 0.75]
+    assert model.score([[1]]) == pytest.approx(np.log(0.75))

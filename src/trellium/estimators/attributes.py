@@ -1,7 +1,8 @@
 """Parameters as assignable attributes, and the native model that they describe."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -31,11 +32,16 @@ CHAIN = (Parameter("s", "startprob_", "start"), Parameter("t", "transmat_", "tra
 
 
 def shaped(values: Values, attribute: str, *shape: int | None) -> Floats:
-    """A parameter of this shape, in which None stands for any size."""
-    array = parameter(attribute, values[attribute], len(shape))
-    if any(size not in (None, found) for size, found in zip(shape, array.shape, strict=True)):
+    """A parameter of this shape, whose last size may be None for any; its values are unchecked."""
+    array: Floats = values[attribute]
+    if type(array) is not np.ndarray:
+        array = parameter(attribute, array, 1, 2, 3, 4)
+    if array.ndim == 1 and len(shape) == 2 and shape[0] == 1:  # the row of a single state
+        array = array[None]
+    wanted = shape[:-1] + array.shape[-1:] if None in shape else shape
+    if array.shape != wanted:
         expected = ", ".join("n_features" if size is None else str(size) for size in shape)
-        raise ModelError(f"{attribute}: has shape {array.shape}, expected ({expected})")
+        raise ModelError(f"{attribute.lstrip('_')}: has shape {array.shape}, expected ({expected})")
     return array
 
 
@@ -44,7 +50,7 @@ class Attributes(Configurable, ABC):
 
     _parameters: ClassVar[tuple[Parameter, ...]]
     """The chain's two, then one whose last axis is `n_features`, then any others."""
-    _structure: ClassVar[Callable[[Any], Any]]
+    _structure: ClassVar["attrgetter[Any]"]
     """Gets whatever else the native model depends on."""
     _emission_type: ClassVar[type[Emissions]]
 
@@ -126,7 +132,7 @@ class Attributes(Configurable, ABC):
 
     def _fingerprint(self) -> list[Any]:
         given = vars(self)
-        parts = [type(self)._structure(self), given.get("n_features"), self._columns]
+        parts = [self._structure(self), given.get("n_features"), self._columns]
         for _, attribute, _ in self._parameters:
             array = given.get(attribute)
             if type(array) is not np.ndarray:

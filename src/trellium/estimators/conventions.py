@@ -1,16 +1,15 @@
 """What scikit-learn expects of an estimator, without depending on it."""
 
-import functools
 import inspect
 import sys
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import RandomState
 
 from trellium.errors import DataError, ModelError
 
 
-@functools.cache
 def constructor_defaults(kind: type) -> dict[str, Any]:
     parameters = inspect.signature(kind).parameters.values()
     return {
@@ -67,12 +66,12 @@ def not_fitted(estimator: object, attribute: str) -> ValueError:
 
 def generator(random_state: Any) -> np.random.Generator:
     """None draws on NumPy's global state. That, or a RandomState, is advanced."""
-    source = np.random if random_state is None else random_state
-    if source is np.random or isinstance(source, np.random.RandomState):
+    if random_state is None or random_state is np.random or isinstance(random_state, RandomState):
+        source: Any = random_state or np.random
         return np.random.default_rng(source.randint(2**32, size=4, dtype=np.uint32))
     try:
-        return np.random.default_rng(source)
+        return np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise DataError(
-            f"random_state is {source!r}, expected None, a seed, a RandomState or a Generator"
+            f"random_state is {random_state!r}, expected None, a seed, a RandomState or a Generator"
         ) from None

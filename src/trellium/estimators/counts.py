@@ -168,7 +168,7 @@ class MultinomialHMM(Estimator):
             self._known = ()
 
     def _to_draw_from(self, emissions: Any) -> Emissions:
-        totals = () if self.n_trials is None else np.unique(self.n_trials)
+        totals = np.unique([] if self.n_trials is None else self.n_trials)
         if len(totals) != 1 or totals[0] % 1:
             raise ModelError("n_trials: must be one whole number here; assign it")
         return Multinomial(emissions.probabilities, int(totals[0]))

@@ -2,8 +2,9 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Real
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from trellium.compute.arrays import Floats
 from trellium.engine.batch import Batch
 from trellium.engine.trellis.trellis import Expectations
 from trellium.errors import DataError, TrelliumWarning
-from trellium.estimators.attributes import CHAIN, Parameter
+from trellium.estimators.attributes import CHAIN, Parameter, shaped
 from trellium.estimators.conventions import generator
 from trellium.estimators.inference import Inference
 from trellium.estimators.monitor import ConvergenceMonitor
@@ -60,7 +61,7 @@ class Estimator(Inference):
     10 and 0.01 from a start that is wholly assigned. `implementation` changes nothing.
     """
 
-    _prior_arguments: ClassVar[Callable[[Any], Any]]
+    _prior_arguments: ClassVar["attrgetter[Any]"]
     """Gets the arguments that `_emission_priors` reads."""
     _last_rules: tuple[Any, Rules] | None = None
 
@@ -117,9 +118,9 @@ class Estimator(Inference):
         if fresh:
             model, batch, tol, n_iter, history, counts, sortable = self._start(X, lengths, fresh)
         else:
-            if type(X) is not np.ndarray and self._columns is None:
-                self._columns = _named_columns(X)
             model, batch = self._prepared(X, lengths)
+            if type(X) is not np.ndarray and not self._columns and (names := _named_columns(X)):
+                model = model.replace(columns=names)
             self._observe(batch)
             tol, n_iter, history, counts, sortable = *_HMMLEARN_STOPPING, (), None, False
         core, monitor, stopping = model.core, self.monitor_, self._stopping(tol, n_iter)
@@ -166,14 +167,13 @@ class Estimator(Inference):
         self._applied = stopping
 
     def _rules(self, emissions: Any) -> Rules:
-        kind = type(self)
         options = (
-            (self.params, self.startprob_prior, self.transmat_prior, kind._prior_arguments(self)),
+            (self.params, self.startprob_prior, self.transmat_prior, self._prior_arguments(self)),
             (
                 self.n_iter,
                 self.tol,
                 self.implementation,
-                kind._structure(self),
+                self._structure(self),
                 emissions.n_columns,
             ),
         )
@@ -215,6 +215,8 @@ class Estimator(Inference):
         if new_emissions := bool(set(fresh) - set(CHAIN)):
             values |= self._placeholders(sequences)
         assigned = {each.attribute: given[each.attribute] for each in kept}
+        for attribute in assigned:  # blame a misfit on what was assigned, not on a placeholder
+            shaped(assigned, attribute, *np.shape(values[attribute]))
         template = self._built(values | assigned, columns)
         batch = sequences.batch(template.emissions)
         self._observe(batch)
@@ -223,7 +225,8 @@ class Estimator(Inference):
         if not new_emissions:  # clusters would not be numbered as the assigned emissions are
             return _Start(template, batch, *defaults, (), None, False)
         held = Rules(frozenset(each.native for each in kept), rules.priors)
-        plan = Plan(held, max_iterations=self._stopping(*defaults)[1])
+        tol, n_iter, _ = self._stopping(*defaults)
+        plan = Plan(held, max_iterations=n_iter, tolerance=max(0.0, tol))
         rng = generator(0 if self.random_state is None else self.random_state)
         run = best_training(template.core, batch, None, plan, RESTARTS, rng, None)
         history = run.history[:-1] if held.frozen == rules.frozen else []
@@ -244,5 +247,5 @@ class Estimator(Inference):
 
 def _named_columns(X: Any) -> tuple[str, ...] | None:
     """As in scikit-learn, columns that are merely numbered go by position."""
-    keys = column_names(X).values() if is_table(X) else [None]
+    keys: Any = column_names(X).values() if is_table(X) else [None]
     return tuple(keys) if all(isinstance(key, str) for key in keys) else None

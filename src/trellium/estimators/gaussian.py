@@ -10,13 +10,20 @@ from numpy.typing import ArrayLike
 from trellium.compute.arrays import Floats
 from trellium.emissions import Gaussian
 from trellium.emissions.checks import parameter
+from trellium.engine.batch import Batch
+from trellium.engine.trellis.trellis import Expectations
 from trellium.errors import ModelError
 from trellium.estimators import covariances
 from trellium.estimators.attributes import CHAIN, Parameter, Values, shaped
 from trellium.estimators.estimator import Estimator
 from trellium.estimators.priors import prior
+from trellium.hmm import chain
 from trellium.hmm.checks import check_count
+from trellium.hmm.core import Core
 from trellium.hmm.sequences import Sequences
+from trellium.training import Rules
+
+_FEWEST_FRAMES = 1e-5
 
 
 class GaussianHMM(Estimator):
@@ -80,7 +87,7 @@ class GaussianHMM(Estimator):
 
     @covars_.setter
     def covars_(self, values: ArrayLike) -> None:
-        plain = isinstance(values, np.ndarray) and values.dtype == np.float64
+        plain = isinstance(values, np.ndarray) and values.dtype == np.float64 and values.size
         array: Any = values if plain else parameter("covars_", values, 1, 2, 3, 4)
         arguments = self.covariance_type, self.n_components, array.shape, array.tobytes()
         try:
@@ -124,6 +131,19 @@ class GaussianHMM(Estimator):
             "variances": (scatter, weight),
         }
 
+    def _maximised(self, core: Core, expected: Expectations, batch: Batch, rules: Rules) -> Core:
+        """hmmlearn keeps a prior scatter from being divided by a vanishing number of frames."""
+        if "variances" in rules.priors and self.covariance_type in ("diag", "spherical"):
+            (scatter, weight), visits = (
+                rules.priors["variances"],
+                chain.visits(core.graph, expected.counts),
+            )
+            if min(visits.tolist()) + weight < _FEWEST_FRAMES:
+                weight = np.maximum(weight, _FEWEST_FRAMES - visits)
+                raised = scatter, weight[:, None] if self.covariance_type == "diag" else weight
+                rules = Rules(rules.frozen, {**rules.priors, "variances": raised})
+        return core.maximised(expected, batch.frames, rules)
+
 
 @functools.lru_cache(maxsize=2)
 def _checked_covars(kind: str, n_states: int, shape: tuple[int, ...], content: bytes) -> Floats:
@@ -132,8 +152,7 @@ def _checked_covars(kind: str, n_states: int, shape: tuple[int, ...], content: b
         covariances.native_covariance(kind),
         check_count("n_components", n_states, 1),
     )
-    given = parameter("covars_", np.frombuffer(content).reshape(shape), 1, 2, 3, 4)
-    compact = covariances.compacted(kind, given, count)
+    compact = covariances.compacted(kind, np.frombuffer(content).reshape(shape), count)
     n = compact.shape[-1] if compact.ndim > 1 else 1
     checked = Gaussian(np.zeros((count, n)), compact, covariance)
     return checked.variances

@@ -111,7 +111,7 @@ class GMMHMM(Estimator):
 
     def _n_emission_parameters(self, emissions: GaussianMixture) -> int:
         """hmmlearn counts the weights of one state only."""
-        return sum(emissions.components.parameter_counts().values()) + emissions.n_components - 1
+        return super()._n_emission_parameters(emissions.components) + self.n_mix - 1
 
     def _emission_priors(self, emissions: GaussianMixture) -> dict[str, Any]:
         grid, n = self._grid(), emissions.n_columns

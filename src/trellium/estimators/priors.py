@@ -1,5 +1,6 @@
 """Priors as hmmlearn's users pass them, on their way to `Rules`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from trellium.errors import DataError
 def prior(estimator: object, name: str, *shape: int, default: float = 0.0) -> Any:
     """The argument of this name: a float if it is one number, else an array of this shape."""
     given = getattr(estimator, name)
+    given = default if given is None else given
+    if type(given) in (int, float) and math.isfinite(given):
+        return float(given)
     try:
-        array = np.asarray(default if given is None else given, np.float64)
+        array = np.asarray(given, np.float64)
         full = np.broadcast_to(array, shape)
     except (TypeError, ValueError):
         expected = f"a number, or an array that fits shape {shape}" if shape else "a number"
@@ -28,8 +32,10 @@ def pseudocounts(estimator: object, name: str, *shape: int) -> Any:
 
 def informative(priors: dict[str, Any]) -> dict[str, Any]:
     """Leave out the priors that are all zero, so that the M-step does no work for them."""
-    return {
-        name: value
-        for name, value in priors.items()
-        if any(map(np.any, value if isinstance(value, tuple) else [value]))
-    }
+    return {name: value for name, value in priors.items() if _matters(value)}
+
+
+def _matters(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_matters, value))
+    return bool(value.any() if isinstance(value, np.ndarray) else value)
