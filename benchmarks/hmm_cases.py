@@ -52,6 +52,7 @@ OTHER = [
     Shape("full", 5, 2, 1, 100_000),
     Shape("poisson", 3, 1, 1, 200_000),
     Shape("mixture", 7, 5, 50, 500, components=3),
+    Shape("diag", 5, 3, 1, 60),
 ]
 LARGE = [
     Shape("diag", 255, 3, 16, 300),

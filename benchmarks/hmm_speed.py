@@ -57,7 +57,7 @@ def run(suite, peers):
             ratios = peer_seconds(peer, case) / ours
             if peer == "hmmlearn":
                 over_hmmlearn.append(ratios)
-            elif shape == hmm_cases.TINY:
+            elif len(case.x) < 100:  # where the call itself is the cost
                 ratios = ratios[:1]
             cells.append(timing.cell(ratios.min(axis=0)))
             if ratios.min() < (1 if shape.states > 256 else LEAST_RATIOS[peer]):

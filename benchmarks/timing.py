@@ -22,7 +22,7 @@ def best_seconds(job, budget=0.5, rounds=3):
     started = time.perf_counter()
     job()
     first = time.perf_counter() - started
-    if first > 10:  # too slow to repeat, and far longer than any warm-up
+    if first > 3:  # too slow to repeat, and far longer than any warm-up
         return first
     best, calls, done = float("inf"), 1, 0
     deadline = time.perf_counter() + budget

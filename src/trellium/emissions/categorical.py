@@ -42,8 +42,8 @@ def draw_rows(probabilities: Floats, which: Ints, rng: np.random.Generator) -> I
     # Row r covers [r, r + 1], so one search serves every row.
     ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
     points = np.minimum(which + rng.random(len(which)), np.nextafter(which + 1.0, 0))
-    places: Ints = np.searchsorted(ladder.ravel(), points, "right")
-    return places - which * probabilities.shape[1]
+    drawn: Ints = np.searchsorted(ladder.ravel(), points, "right") - which * probabilities.shape[1]
+    return drawn
 
 
 class Categorical(BuiltIn):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trellium.compute.arrays import Ints, read_only
+from trellium.compute.arrays import Ints, read_only, round_up
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,12 +48,12 @@ class Batch:
         """
         bounds, ranges, front = self.filled, [], 0
         n_sequences = len(bounds) - 1
+        # An even number of equal shares, so that threads finish together.
+        n_shares = 1 if self.n_frames <= usual else round_up(-(-self.n_frames // usual), 2)
         while front < n_sequences:
             lo = bounds.item(front)
-            # Even shares of what is left, so that threads finish together.
-            left = self.n_frames - lo
-            share = -(-left // -(-left // usual))
-            count = int(bounds.searchsorted(lo + share)) - front
+            goal = -(-(lo * n_shares // self.n_frames + 1) * self.n_frames // n_shares)
+            count = int(bounds.searchsorted(goal)) - front
             back = min(front + -(-count // together) * together, n_sequences)
             if bounds.item(back) - lo > most:
                 back = max(int(bounds.searchsorted(lo + most, "right")) - 1, front + 1)

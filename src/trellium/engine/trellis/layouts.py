@@ -183,8 +183,10 @@ class Dense(Layout):
         self, ring: Semiring, arcs: Arcs, rows: Floats, row: Index, lo: Index, at: Index
     ) -> tuple[Element, Vector]:
         source = arcs.sources[lo] + ((at - lo) >> (self.lanes.bit_length() - 1))
-        value = ring.read(rows, row + source, lambda place: simd.splat(rows[place], self.lanes))
-        return value, simd.splat(source, self.lanes)
+        value = ring.read(rows, row + source, lambda place: simd.item(rows, place))
+        return tuple(simd.splat(plane, self.lanes) for plane in value), simd.splat(
+            source, self.lanes
+        )
 
 
 class Small(Dense):

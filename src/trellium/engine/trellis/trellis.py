@@ -22,7 +22,7 @@ R = TypeVar("R")
 BLOCK_CELLS = 1 << 17  # rows of this many values stay in cache
 TASK_CYCLES = 2e6  # enough work to be worth a hand-over between threads
 MOST_CYCLES = 5e8  # Ctrl-C waits for a block
-_ONE_BLOCK = 32  # frames that are never worth dividing
+_LEAST_FRAMES = 32
 _WHOLE = OPENS | CLOSES
 _SMOOTH = FORWARD | KEEP | BACKWARD
 
@@ -56,9 +56,8 @@ class Trellis(BlockRunner):
         return totals if batch.occupied is None else self._with_empty(batch, totals)
 
     def log_likelihood(self, batch: Batch) -> float:
-        if batch.n_frames > _ONE_BLOCK or batch.occupied is not None:
+        if (room := self._room_if_small(batch)) is None:
             return math.fsum(self.log_likelihoods(batch).tolist())
-        room = self._small_room()
         total = self.sum_block(room, batch.frames, batch.filled, FORWARD)[1]
         Room.idle.append(room)
         return total
@@ -85,8 +84,8 @@ class Trellis(BlockRunner):
 
     def best_path(self, batch: Batch) -> tuple[Ints, float]:
         """`viterbi`, with the sequences' log-probabilities added up."""
-        if 0 < batch.n_frames <= _ONE_BLOCK and batch.occupied is None:
-            room, path = self._small_room(), np.empty(batch.n_frames, np.int64)
+        if (room := self._room_if_small(batch)) is not None:
+            path = np.empty(batch.n_frames, np.int64)
             stages = FORWARD | BACKWARD | CLOSES
             total = self.best_block(room, batch.frames, batch.filled, stages, path)[1]
             Room.idle.append(room)
@@ -100,8 +99,7 @@ class Trellis(BlockRunner):
         n_states = self.topology.n_states
         out = self._by_frame(batch.n_frames)
         flat = out.ravel()
-        if 0 < batch.n_frames <= _ONE_BLOCK and batch.occupied is None:
-            room = self._small_room()
+        if (room := self._room_if_small(batch)) is not None:
             total = self.sum_block(room, batch.frames, batch.filled, _SMOOTH, flat, n_states)[1]
             Room.idle.append(room)
             if total > -math.inf:
@@ -167,8 +165,8 @@ class Trellis(BlockRunner):
         """The E-step. `statistics_size` is about how many values `collect` returns."""
         topology = self.topology
         n_counts = topology.n_slots + 2 * topology.width
-        if 0 < batch.n_frames <= _ONE_BLOCK and batch.occupied is None:
-            room, counts = self._small_room(), np.zeros(n_counts)
+        if (room := self._room_if_small(batch)) is not None:
+            counts = np.zeros(n_counts)
             total, statistics = self._count_block(
                 room, batch.frames, batch.filled, _WHOLE, None, counts, collect, None
             )[1::2]
@@ -235,11 +233,13 @@ class Trellis(BlockRunner):
     def block_frames(self) -> int:
         """The most frames in a block."""
         breadth = max(self.topology.arcs.stride, self.scorer.breadth)
-        return max(_ONE_BLOCK, min(BLOCK_CELLS // breadth, int(MOST_CYCLES / self.frame_cycles())))
+        return max(
+            _LEAST_FRAMES, min(BLOCK_CELLS // breadth, int(MOST_CYCLES / self.frame_cycles()))
+        )
 
     def _by_frame(self, n_frames: int) -> Floats:
         n_states = self.topology.n_states
-        if n_frames > _ONE_BLOCK:
+        if n_frames * n_states > BLOCK_CELLS:
             check_fits(
                 8 * n_frames * n_states, f"{n_states} probabilities for each of {n_frames:,} frames"
             )
@@ -268,9 +268,13 @@ class Trellis(BlockRunner):
 
         return parallel.map_in_order(run, self._ranges(batch))
 
-    def _small_room(self) -> Room:
+    def _room_if_small(self, batch: Batch) -> Room | None:
+        """A small job skips the planning, which would take longer than the job."""
+        n_frames, stride = batch.n_frames, self.topology.arcs.stride
+        if not 0 < n_frames * stride <= BLOCK_CELLS >> 4 or batch.occupied is not None:
+            return None
         room = Room.borrow()
-        room.fit(_ONE_BLOCK, self.topology.arcs.stride)
+        room.fit(n_frames, stride)
         return room
 
     def _as_long(self, room: Room, bounds: Ints) -> LongSequence | None:
