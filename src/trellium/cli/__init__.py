@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with notices():
             status = _dispatch(sys.argv[1:] if arguments is None else list(arguments))
         sys.stdout.flush()
+        return status
     except TrelliumError as error:
         say("error", error)
         return _BAD_INPUT
@@ -32,10 +33,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
-    return status
+    finally:
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes once more as it exits, and would complain of a closed pipe or a full disk."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(arguments: list[str]) -> int:

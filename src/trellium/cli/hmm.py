@@ -82,9 +82,9 @@ def fit(
         else:
             model = HMM.load(init)
             result = tables.refit_series(model, _series(model, table, layout, reading), **options)
+        text = as_json(description.describe_fit(result)) if json else summary.summarize_fit(result)
         if output is not None:
             result.fit.model.save(output)
-        text = as_json(description.describe_fit(result)) if json else summary.summarize_fit(result)
     if not result.fit.converged:
         say("warning", "training stopped before it converged. Raise --max-iterations to go on.")
     if output in ("-", "/dev/stdout"):

@@ -10,6 +10,7 @@ from trellium.compute.arrays import Array
 from trellium.emissions import Categorical, Emissions, Independent, Mixture
 from trellium.errors import DataError, TrelliumWarning
 from trellium.formats.table import Factors, Table
+from trellium.hmm.evidence import UNKNOWN
 from trellium.hmm.model import HMM
 
 _FEW_SYMBOLS = 50
@@ -45,7 +46,7 @@ def choose_columns(
     causes = "; ".join(f"{name!r}, which {reason}" for name, reason in left_out.items())
     if len(left_out) == len(found):
         raise DataError(
-            f"{table.source}: no column holds observations; left out {causes or 'all that it has'}. "
+            f"{table.source}: no column holds observations; left out {causes or 'all'}. "
             "To choose for yourself, set columns."
         )
     if left_out:
@@ -62,7 +63,7 @@ def _decoded_columns(table: Table) -> set[str]:
 
 
 def _why_not_categories(text: Factors) -> str | None:
-    present = np.count_nonzero(text.codes >= 0)
+    present = int(np.count_nonzero(text.codes >= 0))
     if len(text.values) == 1:
         return "holds only one value"
     if 2 * present < len(text.codes) or 2 * len(text.values) > max(present, 8):
@@ -137,14 +138,36 @@ def values_to_score(table: Table, name: str, emissions: Emissions) -> Array:
 
 def found_symbols(table: Table, name: str) -> Array:
     """A column as symbols: numbers if all its cells are, else words. A gap is None or NaN."""
-    codes, symbols = _symbols(table, name)
+    codes, symbols = in_one_case(table, name, _symbols(table, name))
     if len(symbols) <= _FEW_SYMBOLS:
         if gaps := [symbol for symbol in symbols if symbol in _MISSING_WORDS]:
             warn(table, f"column {name!r}: {gaps[0]!r} is taken as a missing value")
             symbols = [None if symbol in gaps else symbol for symbol in symbols]
         if name in symbols:
-            warn(table, f"{name!r} is taken as a header, but is also a symbol. Is there no header?")
+            warn(table, f"{name!r} is taken as the header. If it is data, add a header above it.")
     return _spelled_out(codes, symbols)
+
+
+def in_one_case(table: Table, name: str, found: Factors) -> Factors:
+    """Among few words, merge those that differ only in letter case into the commonest spelling.
+
+    Letters and pairs stay apart, because A and a, or AA and Aa, are often meant to differ.
+    """
+    keys = [
+        word.casefold() if len(str(word)) > 2 or str(word).casefold() == "no" else word
+        for word in found.values
+        if isinstance(word, str)
+    ]
+    if len(keys) > _FEW_SYMBOLS or len(set(keys)) == len(keys):
+        return found
+    counts = np.bincount(found.codes[found.codes >= 0]).tolist()
+    ranked = sorted(zip(counts, found.values, keys, strict=True))
+    spelling = {key: word for _, word, key in ranked}
+    odd, key = next((word, key) for _, word, key in ranked if word != spelling[key])
+    warn(table, f"column {name!r}: letter case is ignored, so {odd!r} is {spelling[key]!r}")
+    distinct = list(dict.fromkeys(keys))
+    codes = np.array([*map(distinct.index, keys), -1], np.int32)[found.codes]
+    return Factors(codes, [spelling[key] for key in distinct])
 
 
 def known_symbols(
@@ -162,6 +185,24 @@ def known_symbols(
         loose = {}
     symbols = [exact.get(str(each), loose.get(str(each).casefold(), each)) for each in found]
     return _spelled_out(codes, symbols)
+
+
+def known_states(table: Table, name: str, states: Sequence[Hashable]) -> Array:
+    """A column of labels, each one of `states` or a gap."""
+    labels, allowed = known_symbols(table, name, states), {*states, UNKNOWN, None}
+    if labels.dtype == object:
+        is_wrong = np.fromiter((label not in allowed for label in labels.tolist()), bool)
+    else:
+        numbers = [state for state in allowed if isinstance(state, int | float)]
+        is_wrong = ~(np.isin(labels, numbers) | np.isnan(labels))
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        shown = ", ".join(map(repr, states[:8])) + ", ..." * (len(states) > 8)
+        raise DataError(
+            f"{table.place(row)}: column {name!r} has {table.text(name)[row]!r}, expected a blank "
+            f"or one of the states {shown}"
+        )
+    return labels
 
 
 def _symbols(table: Table, name: str) -> Factors:

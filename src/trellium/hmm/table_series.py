@@ -16,8 +16,9 @@ from trellium.hmm.model import HMM
 from trellium.hmm.sequences import Sequences, read_sequences
 from trellium.hmm.table_columns import (
     emissions_by_column,
+    in_one_case,
     is_in_blocks,
-    known_symbols,
+    known_states,
     matching_columns,
     values_to_score,
     warn,
@@ -127,7 +128,7 @@ def read_series(
     if len(names) != len(scorers):
         raise DataError(f"columns: found {len(names)}, and the model takes {len(scorers)}")
     values = {n: values_to_score(table, n, each) for n, each in zip(names, scorers, strict=True)}
-    states = known_symbols(table, labels, model.states) if labels else None
+    states = known_states(table, labels, model.states[: model.n_states]) if labels else None
     return arranged(table, values, sequence, states, keep_order)
 
 
@@ -153,7 +154,7 @@ def arranged(
         series = Series(table, read_sequences(values, None, None), labels=labels)
         _warn_of_unused_sequences(series)
     else:
-        codes, names = table.factorize(sequence)
+        codes, names = in_one_case(table, sequence, table.factorize(sequence))
         if codes.min() < 0:
             raise DataError(
                 f"{table.place(int(codes.argmin()))}: column {sequence!r} is blank, expected the "

@@ -10,11 +10,17 @@ import numpy as np
 from trellium.compute.arrays import Array, Floats, Ints, check_fits
 from trellium.errors import DataError
 from trellium.formats.table import Factors, Table
-from trellium.hmm.fitting import check_count
+from trellium.hmm.checks import Seed, check_count
 from trellium.hmm.learning import Selection, choose_states, fit
-from trellium.hmm.model import HMM, Seed
+from trellium.hmm.model import HMM
 from trellium.hmm.results import Fit
-from trellium.hmm.table_columns import choose_columns, choose_kinds, found_symbols, values_to_learn
+from trellium.hmm.table_columns import (
+    choose_columns,
+    choose_kinds,
+    found_symbols,
+    known_states,
+    values_to_learn,
+)
 from trellium.hmm.table_series import Series, arranged, distinct_columns, read_series
 
 __all__ = [
@@ -69,7 +75,11 @@ def fit_table(
     names = distinct_columns(table, columns, [sequence, labels])
     kinds = choose_kinds(table, names, emission)
     values = {n: values_to_learn(table, n, kind) for n, kind in zip(names, kinds, strict=True)}
-    known = found_symbols(table, labels) if labels else None
+    known = None
+    if labels and isinstance(states, list | tuple):
+        known = known_states(table, labels, states)
+    elif labels:
+        known = found_symbols(table, labels)
     series = arranged(table, values, sequence, known, keep_order)
     options |= {"emission": kinds, "labels": known}
     changes: dict[str, Any] = {"sequence_column": sequence}

@@ -162,7 +162,7 @@ def _draw_arrow(
     if is_captioned:
         is_loop = abs(curve[3] - curve[0]) < abs(curve[1] - curve[0])
         t = 0.5 if is_loop else 0.4  # off the middle, where arrows cross
-        place = curve @ [(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]
+        place = (curve * [(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]).sum()
         digits = 3 if 0.99 < probability < 1 else 2
         text = f"{probability:.{digits}g}" if probability >= 0.001 else "<0.001"
         backing = {"fc": "white", "ec": "none", "pad": 1}

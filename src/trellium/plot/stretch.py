@@ -8,7 +8,7 @@ import numpy as np
 from trellium.compute.arrays import Array, Floats, Ints
 from trellium.errors import DataError
 from trellium.hmm import HMM
-from trellium.hmm.fitting import check_count
+from trellium.hmm.checks import check_count
 from trellium.hmm.tables import column_names
 
 

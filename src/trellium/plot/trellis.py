@@ -72,8 +72,7 @@ def trellis_diagram(
 
 def _draw_arcs(axes: Axes, model: HMM, stretch: Stretch) -> None:
     """The moves that the model allows, unless they would merge into a grey wash."""
-    sources, targets, _ = model.arcs
-    if len(sources) * len(stretch) > _MOST_ARCS:
+    if len(model.arcs[0]) * len(stretch) > _MOST_ARCS:
         return
     count = model.n_states
     allowed = model.transitions > 0

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _JUDGED_CELLS = 400
+_NANOSECONDS_PER_HOUR = 3.6e12
 _DAYS = [
     *(f"{order} {year}" for year in ("%y", "%Y") for order in ("%d %m", "%m %d", "%d %B", "%B %d")),
     *("%Y %m %d", "%Y %B %d"),
@@ -33,7 +34,7 @@ def read_times(table: Table, name: str, rows: NDArray[np.int64]) -> NDArray[Any]
     if cells.dtype in (pl.Date, pl.Datetime):
         return np.asarray(cells.to_numpy(), "datetime64[ms]")
     if cells.dtype == pl.Time:
-        return cells.cast(pl.Int64).to_numpy() / 3.6e12
+        return (cells.cast(pl.Int64) / _NANOSECONDS_PER_HOUR).to_numpy()
     try:
         return Table(table.source, [cells], [name]).numbers(name)
     except DataError:

@@ -1,0 +1,54 @@
+"""Whole commands on a long table: seconds and peak memory, reading and writing included.
+
+Run: python benchmarks/tables.py [ROWS [THREADS]]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from timing import machine, print_header, print_row, use_cores
+
+
+def write_table(path, rows):
+    import numpy as np
+    import polars as pl
+
+    from trellium import HMM, Gaussian
+
+    moves = 0.97 * np.eye(3) + 0.01
+    model = HMM([1, 0, 0], moves, Gaussian([[0, 0], [3, 1], [6, -1]], np.ones((3, 2))))
+    x, y = model.sample(rows, seed=0).observations.round(3).T
+    pl.DataFrame({"step": np.arange(rows), "x": x, "y": y}).write_csv(path)
+
+
+def measure(*arguments):
+    command = [sys.executable, "-m", "trellium", "hmm", *map(str, arguments)]
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {' '.join(command)}")
+    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    print_row(f"`{arguments[0]}`", f"{time.perf_counter() - started:.1f}", f"{gigabytes:.1f}")
+
+
+def main(folder, rows):
+    table, model = folder / "table.csv", folder / "model"
+    write_table(table, rows)
+    print(f"{machine()}; {rows:,} rows, {table.stat().st_size / 1e6:.0f} MB")
+    print_header("Command", "Seconds", "Peak GB")
+    measure("fit", table, "--states", 3, "-o", model)
+    measure("score", model, table)
+    measure("decode", model, table)
+    measure("plot", model, table, "-o", folder / "plot.png")
+    measure("sample", model, "--length", rows)
+
+
+if __name__ == "__main__":
+    use_cores(int(sys.argv[2]) if len(sys.argv) > 2 else 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), int(sys.argv[1]) if len(sys.argv) > 1 else 10_000_000)

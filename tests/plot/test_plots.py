@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.collections import PathCollection
+from matplotlib.patches import Circle, FancyArrowPatch
+
+from trellium import HMM, Categorical, DataError, Gaussian, ergodic, from_arcs, plot
+from trellium.plot.style import state_colours
+
+STICKY = HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], Gaussian([0, 10], [1, 1]))
+VALUES = np.array([0.1, -0.2, 9.8, np.nan, 10.1, 0.3])
+PATH = [0, 0, 1, 1, 1, 0]
+
+
+def dots(axes):
+    return [each for each in axes.collections if isinstance(each, PathCollection)][-1]
+
+
+def test_points_take_the_colour_of_their_state_and_sit_at_their_times():
+    figure = plot.series_plot(STICKY, VALUES, times=[1, 2, 3, 5, 8, 13], first=1, steps=4)
+    drawn = dots(figure.axes[0])
+    assert drawn.get_offsets().compressed().tolist() == [2, -0.2, 3, 9.8, 8, 10.1]
+    assert np.array_equal(drawn.get_facecolors(), state_colours(2)[PATH[1:5]])
+
+
+def test_the_trellis_shows_the_best_path_and_the_posteriors():
+    axes = plot.trellis_diagram(STICKY, VALUES).axes[0]
+    assert axes.lines[0].get_ydata().tolist() == PATH
+    areas = dots(axes).get_sizes().reshape(-1, 2)
+    assert areas / areas.sum(axis=1, keepdims=True) == pytest.approx(STICKY.posteriors(VALUES))
+
+
+def test_the_path_is_broken_between_sequences_however_they_are_given():
+    table = {"x": VALUES[[0, 2, 1, 3, 4, 5]], "run": [1, 2, 1, 2, 2, 2]}
+    named = STICKY.replace(columns=["x"], sequence_column="run")
+    for given in [(STICKY, VALUES, [2, 4]), (STICKY, [VALUES[:2], VALUES[2:]]), (named, table)]:
+        heights = plot.trellis_diagram(*given).axes[0].lines[0].get_ydata()
+        assert np.array_equal(heights, [0, 0, np.nan, 1, 1, 1, 0], equal_nan=True)
+
+
+def test_a_long_series_is_thinned_but_keeps_its_outlier(tmp_path):
+    values = STICKY.sample(200_000, seed=0).observations.ravel()
+    values[123_456] = 500
+    figure = plot.series_plot(STICKY, values, times=np.arange(200_000).astype("datetime64[h]"))
+    assert figure.axes[0].get_ylim()[1] >= 500
+    plot.save(figure, tmp_path / "long.svg")
+    assert (tmp_path / "long.svg").stat().st_size < 2e6
+
+
+def test_the_diagram_marks_silent_and_end_states():
+    moves = {"a": {"a": 0.5, "hub": 0.5}, "hub": {"b": 1}, "b": {"b": 0.9}}
+    normal = Gaussian([0], [1])
+    model = from_arcs({"a": 1}, moves, {"a": normal, "b": normal}, end={"b": 0.1})
+    patches = plot.state_diagram(model).axes[0].patches
+    assert sum(isinstance(patch, FancyArrowPatch) for patch in patches) == 4
+    rings = [patch.get_linestyle() for patch in patches if isinstance(patch, Circle)]
+    assert rings == ["solid", "solid", "solid", "--"]
+
+
+@pytest.mark.parametrize("count", [1, 6, 50, 100])
+def test_any_number_of_states_can_be_drawn(count, tmp_path):
+    model = ergodic(Gaussian(np.arange(count), np.ones(count)))
+    values = model.sample(12, seed=0).observations
+    pictures = [draw(model, values) for draw in (plot.series_plot, plot.trellis_diagram)]
+    for figure in [plot.state_diagram(model), *pictures]:
+        assert len(figure.axes[0].patches) < 250
+        plot.save(figure, tmp_path / "picture.png", dpi=20)
+
+
+def test_dollar_signs_stay_text(tmp_path):
+    odd = r"$\no$"
+    emissions = Categorical([[0.9, 0.1], [0.2, 0.8]], [odd, "b"])
+    model = STICKY.replace(emissions=emissions, states=[odd, "_b"], columns=[odd])
+    options = {"times": [odd] * 3, "time_name": odd}
+    for figure in (
+        plot.state_diagram(model),
+        plot.series_plot(model, [odd, None, "b"], **options),
+        plot.trellis_diagram(model, [odd, None, "b"], **options),
+    ):
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            plot.save(figure, tmp_path / "picture.svg")
+        assert f">{odd}</text>" in (tmp_path / "picture.svg").read_text()
+
+
+def test_a_stretch_outside_the_data_is_refused():
+    with pytest.raises(DataError, match="no step 7"):
+        plot.series_plot(STICKY, VALUES, first=6)
+
+
+def test_pyplot_is_never_imported(tmp_path):
+    script = (
+        "import sys, trellium as t; from trellium import plot;"
+        "model = t.ergodic(t.Gaussian([0, 1], [1, 1]));"
+        "plot.save(plot.series_plot(model, [0.0, 1.0]), sys.argv[1]);"
+        "assert 'matplotlib.pyplot' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "picture.png"], check=True)
