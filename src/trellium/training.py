@@ -1,9 +1,10 @@
 """The EM driver, which every trainable model shares."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from operator import methodcaller
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from trellium import parallel
 from trellium.errors import DataError
 
 M = TypeVar("M")
+R = TypeVar("R", bound="Run[Any]")
 
-Step = Callable[[M], tuple[M, float]]
-"""One iteration: the next model, and the log-likelihood of the model that was given."""
 Progress = Callable[[int, float], object]
-"""Called after each iteration with its number, from 1, and the log-likelihood."""
+"""Called with each iteration's number, from 1, and its log-likelihood.
+
+Before that, while starts are compared, it is called with 0 and the best log-likelihood so far.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,18 @@ class Rules:
 
     @staticmethod
     def checked(
-        frozen: str | Iterable[str], priors: Mapping[str, Any] | None, known: Iterable[str]
+        frozen: str | Iterable[str],
+        priors: Mapping[str, Any] | None,
+        can_freeze: list[str],
+        take_priors: list[str],
     ) -> "Rules":
-        rules = Rules(frozenset([frozen] if isinstance(frozen, str) else frozen), priors or {})
-        if unknown := sorted((rules.frozen | set(rules.priors)) - set(known)):
-            raise DataError(f"no parameter is called {unknown[0]!r}; there are {', '.join(known)}")
-        return rules
+        if not isinstance(priors, Mapping | None):
+            raise DataError(f"priors is {priors!r}, expected a dict by parameter name")
+        names = [frozen] if isinstance(frozen, str) else list(frozen or ())
+        for option, given, known in ("frozen", names, can_freeze), ("priors", priors, take_priors):
+            if unknown := [name for name in given or () if name not in known]:
+                raise DataError(f"{option}: {unknown[0]!r} is not one of {', '.join(known)}")
+        return Rules(frozenset(names), priors or {})
 
     def pseudocounts(self, name: str, shape: tuple[int, ...]) -> Any:
         return _shaped(name, self.priors[name], shape) if name in self.priors else 0.0
@@ -60,29 +69,36 @@ def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Any:
 NO_RULES = Rules()
 
 
-class Run(Generic[M]):
+class Run(ABC, Generic[M]):
     """EM from one start. It can be advanced a little at a time, to compare it with others.
 
     `model` is always the one that `history[-1]` scores.
     """
 
-    def __init__(self, step: Step[M], model: M, tolerance: float) -> None:
-        self._step, self._next, self._tolerance = step, model, tolerance
-        self.model = model
+    def __init__(self, model: M, tolerance: float) -> None:
+        self.model = self._next = model
+        self.tolerance = tolerance
         self.history: list[float] = []
-        self.converged = False
+
+    @abstractmethod
+    def step(self, model: M) -> tuple[M, float]:
+        """One iteration: the next model, and the log-likelihood of the one that was given."""
+
+    @property
+    def converged(self) -> bool:
+        history = self.history
+        return len(history) > 1 and bool(abs(history[-1] - history[-2]) <= self.tolerance)
 
     @property
     def log_likelihood(self) -> float:
         return self.history[-1]
 
-    def advance(self, iterations: int, progress: Progress | None = None) -> "Run[M]":
+    def advance(self, iterations: int, progress: Progress | None = None) -> Self:
         """Go on until `iterations` updates are done in all, or one gains under the tolerance."""
         while not self.converged and len(self.history) <= iterations:
             parallel.check_cancelled()
             self.model = self._next
-            self._next, score = self._step(self.model)
-            self.converged = bool(self.history) and abs(score - self.history[-1]) <= self._tolerance
+            self._next, score = self.step(self.model)
             self.history.append(score)
             if progress is not None and len(self.history) > 1:
                 progress(len(self.history) - 1, score)
@@ -90,21 +106,20 @@ class Run(Generic[M]):
 
 
 def best_run(
-    runs: list[Run[M]],
+    runs: list[R],
     iterations: int,
     first_round: int,
-    sound: Callable[[M], bool],
+    merit: Callable[[R], Any],
     threaded: bool,
-) -> Run[M]:
-    """Successive halving: advance every run, drop the worse half, and give the rest twice as long.
+    report: Callable[[R], object],
+) -> R:
+    """A race: advance every run, keep the best third, and give those three times as long.
 
-    A run whose model is not `sound` ranks below all that are. Ties go to the earlier run.
+    Ties go to the earlier run. `report` sees each run after each round.
     """
     horizon = first_round
     while len(runs) > 1:
-        horizon = min(horizon, iterations)
         with parallel.threads(None if threaded else 1):
-            parallel.for_each(lambda run, horizon=horizon: run.advance(horizon), runs)  # type: ignore[misc]
-        runs.sort(key=lambda run: (not sound(run.model), -run.log_likelihood))
-        runs, horizon = runs[: math.ceil(len(runs) / 2)], 2 * horizon
+            parallel.for_each(methodcaller("advance", min(horizon, iterations)), runs, report)
+        runs, horizon = sorted(runs, key=merit, reverse=True)[: (len(runs) + 2) // 3], 3 * horizon
     return runs[0]

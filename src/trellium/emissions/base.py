@@ -123,7 +123,7 @@ def _present(frames: Any) -> Array | None:
     """Which frames have a value, or None if all do."""
     if not isinstance(frames, np.ndarray) or frames.dtype.kind != "f" or frames.ndim != 2:
         return None
-    missing = np.isnan(frames).all(axis=1)
+    missing = np.asarray(np.isnan(frames).all(axis=1))
     return ~missing if missing.any() else None
 
 
@@ -229,10 +229,13 @@ def observation_array(values: Any) -> Array:
     if not isinstance(values, list | tuple):
         return np.asarray(values)
     kinds = set(map(type, values))
-    if kinds <= {int, float, bool}:
+    if all(issubclass(kind, int | float | np.number | np.bool) for kind in kinds):
         return np.array(values)
     if kinds <= {list, np.ndarray} and len(set(map(len, values))) == 1:
-        rows = np.array(values)
+        try:
+            rows = np.array(values)
+        except ValueError:
+            raise DataError("observations: the rows differ in length") from None
         return rows if rows.dtype.kind in "biuf" else np.array(values, object)
     return np.fromiter(values, object, len(values))
 

@@ -23,6 +23,7 @@ from trellium.engine.scores import row_stride
 from trellium.errors import ModelError
 from trellium.training import Rules
 
+_LARGEST_COUNT = 2.0**53
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(512)])
 
 
@@ -80,7 +81,7 @@ class _Counts(Columnwise):
     of_total = False
 
     def encode(self, observations: Array) -> Floats:
-        return numeric_frames(observations, self.n_columns, 0.0, 2.0**53, True)
+        return numeric_frames(observations, self.n_columns, 0.0, _LARGEST_COUNT, True)
 
     def score_rows(self, frames: Floats, space: Workspace) -> Floats:
         rows, stride = super().score_rows(frames, space), row_stride(len(frames))
@@ -106,6 +107,8 @@ class Poisson(_Counts):
         self.rates = by_column("rates", rates)
         if self.rates.min() < 0:
             raise ModelError(f"rates: holds {self.rates.min():g}, but rates are not negative")
+        if self.rates.max() > _LARGEST_COUNT:
+            raise ModelError(f"rates: holds {self.rates.max():g}, too large to count exactly")
         self.tabulate(quiet_log(self.rates), 0.0, -self.rates)
 
     def maximised(self, statistics: Floats, frames: Any, rules: Rules) -> Self:
@@ -113,7 +116,8 @@ class Poisson(_Counts):
         if "rates" in rules.frozen:
             return self
         events, weight = rules.pair("rates", self.rates.shape)
-        return type(self)(_ratio(statistics[1] + events, statistics[0] + weight, self.rates))
+        rates = _ratio(statistics[1] + events, statistics[0] + weight, self.rates)
+        return type(self)(np.minimum(rates, _LARGEST_COUNT))
 
     def sample(self, which: Ints, rng: np.random.Generator) -> Array:
         return rng.poisson(self.rates[which])
@@ -126,7 +130,7 @@ class Poisson(_Counts):
 
 
 class Bernoulli(Columnwise):
-    """Independent columns of 0 and 1. `probabilities[d, c]` is P(column c is 1 | distribution d)."""
+    """Independent columns of 0 and 1: `probabilities[d, c]` is P(1 in column c | d)."""
 
     kind = "bernoulli"
     by_distribution = ("probabilities",)
@@ -176,7 +180,9 @@ class Multinomial(_Counts):
 
     def __init__(self, probabilities: ArrayLike, trials: int | None = None) -> None:
         self.probabilities = distributions("probabilities", probabilities)
-        if trials is not None and not (isinstance(trials, int | np.integer) and trials >= 0):
+        if trials is not None and not (
+            isinstance(trials, int | np.integer) and 0 <= trials <= _LARGEST_COUNT
+        ):
             raise ModelError(f"trials is {trials!r}, expected a whole number")
         self.trials = None if trials is None else int(trials)
         self.tabulate(quiet_log(self.probabilities), 0.0, 0.0)

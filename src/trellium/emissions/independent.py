@@ -19,9 +19,9 @@ class Independent(BuiltIn):
     kind = "independent"
 
     def __init__(self, parts: Iterable[Emissions]) -> None:
-        self.parts = tuple(parts)
+        self.parts = tuple(parts) if isinstance(parts, Iterable) else ()
         if not self.parts or not all(isinstance(part, Emissions) for part in self.parts):
-            raise ModelError("parts: expected one or more emissions")
+            raise ModelError("parts: expected a list of one or more emissions")
         if len(counts := {part.n_distributions for part in self.parts}) > 1:
             raise ModelError(f"parts: they have {sorted(counts)} distributions, expected all alike")
         self.n_distributions = counts.pop()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from trellium.compute import simd
 from trellium.compute.arrays import Array, Floats, Ints, Workspace
 from trellium.compute.simd import Vector
-from trellium.emissions.checks import by_column
+from trellium.emissions.checks import LARGEST_VALUE, by_column
 from trellium.emissions.columnwise import Columnwise, Term
 from trellium.errors import ModelError
 from trellium.training import Rules
@@ -47,6 +47,8 @@ class Uniform(Columnwise):
         self.low, self.high = by_column("low", low), by_column("high", high)
         if self.low.shape != self.high.shape or np.any(self.low >= self.high):
             raise ModelError("low and high: expected the same shape, with each low below its high")
+        if np.any(self.high / 2 - self.low / 2 > LARGEST_VALUE):
+            raise ModelError(f"low and high: too far apart; values lie within ±{LARGEST_VALUE:g}")
         self.tabulate(self.low, self.high, -np.log(self.high - self.low))
 
     def add_statistics(self, frames: Floats, weights: Floats, space: Workspace, total: Any) -> Any:

@@ -1,28 +1,35 @@
 """Common shapes of model, and models made of smaller ones."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trellium.compute.arrays import Floats, Ints, check_fits
-from trellium.emissions.base import Emissions, join
+from trellium.emissions.base import BuiltIn, Emissions, join
 from trellium.emissions.checks import check_sums, parameter
 from trellium.errors import ModelError
 from trellium.hmm.chain import BYTES_PER_ARC, Listed
-from trellium.hmm.fitting import check_count
+from trellium.hmm.checks import check_count, check_emissions
 from trellium.hmm.model import HMM
 
 Parts = Sequence[HMM] | Mapping[Hashable, HMM]
 
+_SOURCES: WeakKeyDictionary[Emissions, list[Emissions]] = WeakKeyDictionary()
+"""What composed emissions were joined from, so that a phone stays tied across whole words."""
+
 
 def _count_states(emissions: Emissions, options: Mapping[str, Any]) -> int:
-    return emissions.n_distributions if options.get("tying") is None else len(options["tying"])
+    check_emissions(emissions)
+    tying = options.get("tying")
+    return emissions.n_distributions if tying is None else max(np.size(tying), 1)
 
 
 def _check_probability(name: str, value: float) -> None:
-    if not 0 <= value < 1:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise ModelError(f"{name} is {value!r}, expected a probability below 1")
 
 
@@ -91,7 +98,7 @@ def from_arcs(
     return HMM(
         [start.get(name, 0) for name in names],
         Listed([numbers[a[0]] for a in arcs], [numbers[a[1]] for a in arcs], [a[2] for a in arcs]),
-        join(list(distinct.values())),
+        _joined(list(distinct.values())),
         end=None if end is None else [end.get(name, 0) for name in names],
         silent=len(names) - len(emissions),
         tying=[places[id(each)] for each in emissions.values()],
@@ -138,13 +145,13 @@ def _weights(parts: Parts, weights: ArrayLike | None) -> Floats:
 def _compose(parts: Parts, entry: Floats, links: Floats) -> HMM:
     """`links[a, b]` is P(part b follows part a); its last column is for ending.
 
-    State s of part p is named (p, s). Parts with the same emissions object are tied. Parts with
+    State s of part p is named (p, s). Parts with
     the same links leave through one silent junction, so arcs grow with parts, not with pairs.
     """
     named: dict[Hashable, HMM] = dict(parts if isinstance(parts, Mapping) else enumerate(parts))
-    if not named:
-        raise ModelError("there are no models to compose")
-    models, final = list(named.values()), ~links[:, :-1].any(axis=1)
+    if not named or not all(isinstance(part, HMM) for part in named.values()):
+        raise ModelError("parts: expected one or more HMMs, in a list or a dict")
+    models, final = list(named.values()), links[:, :-1].sum(axis=1) == 0
     ends = (
         any(model.end is not None for model, last in zip(models, final, strict=True) if last)
         or not final.any()
@@ -197,15 +204,26 @@ def _places(models: list[HMM]) -> list[Ints]:
     return places
 
 
+def _sources(emissions: Emissions) -> list[Emissions]:
+    return _SOURCES.get(emissions, [emissions]) if isinstance(emissions, BuiltIn) else [emissions]
+
+
+def _joined(parts: list[Emissions]) -> Emissions:
+    joined = join(parts)
+    if len(parts) > 1:
+        _SOURCES[joined] = [source for part in parts for source in _sources(part)]
+    return joined
+
+
 def _shared_emissions(models: list[HMM]) -> tuple[Emissions, Ints]:
-    offsets: dict[int, int] = {}
-    distinct: list[Emissions] = []
-    tying, total = [], 0
-    for model in models:
-        if id(model.emissions) not in offsets:
-            offsets[id(model.emissions)], total = total, total + model.emissions.n_distributions
-            distinct.append(model.emissions)
-        tying.append(model.tying + offsets[id(model.emissions)])
+    """All the distributions, and the one of each state. An object that recurs is held once."""
     if len({model.columns for model in models}) > 1:
         raise ModelError("the models name different columns, so they cannot be composed")
-    return join(distinct), np.concatenate(tying)
+    distinct = {id(each): each for model in models for each in _sources(model.emissions)}
+    edges = np.cumsum([0, *(each.n_distributions for each in distinct.values())])
+    numbers = dict(zip(distinct, map(np.arange, edges, edges[1:]), strict=True))
+    tying = [
+        np.concatenate([numbers[id(each)] for each in _sources(model.emissions)])[model.tying]
+        for model in models
+    ]
+    return _joined(list(distinct.values())), np.concatenate(tying)

@@ -13,6 +13,7 @@ from trellium.emissions.checks import is_missing
 from trellium.engine.batch import Batch
 from trellium.engine.scores import row_stride
 from trellium.errors import DataError
+from trellium.hmm.checks import abridged
 
 UNKNOWN = -1
 
@@ -24,12 +25,16 @@ def label_codes(labels: Array, states: Sequence[Hashable]) -> Ints:
     if labels.dtype.kind in "biuf":
         labels, places = np.unique(labels, return_inverse=True)
     values = labels.tolist()
-    codes = np.fromiter(map(numbers.get, values, repeat(-2)), np.int64, len(values))
+    try:
+        codes = np.fromiter(map(numbers.get, values, repeat(-2)), np.int64, len(values))
+    except TypeError as error:
+        raise DataError(f"labels: expected one state for each frame ({error})") from None
     for position in np.flatnonzero(codes < UNKNOWN).tolist():
         if not is_missing(values[position]):
-            shown = ", ".join(map(repr, states[:8])) + (", ..." if len(states) > 8 else "")
+            shown = abridged(states)
             raise DataError(f"labels: {values[position]!r} is not an emitting state ({shown})")
-    return np.maximum(codes, UNKNOWN)[places]
+    by_frame: Ints = np.maximum(codes, UNKNOWN)[places]
+    return by_frame
 
 
 def labelled(batch: Batch, codes: Ints) -> Batch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,28 @@ from trellium.emissions.checks import is_missing
 from trellium.emissions.gaussian import Covariance
 from trellium.errors import DataError
 from trellium.hmm.builders import ergodic, left_to_right
-from trellium.hmm.fitting import Method, check_count
-from trellium.hmm.model import HMM, Lengths, Seed
+from trellium.hmm.checks import Seed, check_count
+from trellium.hmm.fitting import checked_rules
+from trellium.hmm.model import HMM, Lengths
 from trellium.hmm.results import Fit
-from trellium.hmm.sequences import Sequences, column_values, find_column, is_table, read_sequences
-from trellium.hmm.templates import Kinds, blank_emissions, data_columns, in_natural_order
+from trellium.hmm.runs import Method
+from trellium.hmm.sequences import (
+    Sequences,
+    column_values,
+    find_column,
+    first_table,
+    given_labels,
+    materialised,
+    read_sequences,
+)
+from trellium.hmm.templates import (
+    Kinds,
+    blank_emissions,
+    check_values_present,
+    data_columns,
+    in_natural_order,
+    kinds_by_column,
+)
 from trellium.training import Progress
 
 Shape = Literal["ergodic", "left-to-right"]
@@ -55,27 +73,32 @@ def fit(
     added to every count of starts, transitions, symbols and components. `unknown` adds a symbol
     that stands for any not seen in training. Unlabelled states are numbered by rising mean.
     """
-    sequences, sequence, labels = _read(observations, lengths, emission, columns, sequence, labels)
+    observations = materialised(observations)
+    sequences, sequence = _read(observations, lengths, emission, columns, sequence, labels)
+    labels = given_labels(observations, labels)
     if not sequences.values.size:
         raise DataError("there are no observations to learn from")
+    check_values_present(sequences)
     names = _state_names(states, None if labels is None else sequences.alongside("labels", labels))
     count = check_count("states", states if names is None else len(names), 1)
     if count > len(sequences.values):
         raise DataError(f"cannot learn {count:,} states from {len(sequences.values):,} frames")
     if topology not in ("ergodic", "left-to-right"):
         raise DataError(f"topology is {topology!r}, expected 'ergodic' or 'left-to-right'")
-    if not pseudocount >= 0:
+    if not isinstance(pseudocount, Real) or not pseudocount >= 0:
         raise DataError(f"pseudocount is {pseudocount!r}, expected zero or more")
     components = check_count("components", components, 1)
+    kinds = kinds_by_column(sequences, emission, first_table(observations))
     emissions = blank_emissions(
-        sequences, count, emission, covariance, components, min_variance, unknown
+        sequences, count, kinds, covariance, components, min_variance, unknown
     )
     build = ergodic if topology == "ergodic" else left_to_right
     template = build(emissions, states=names, columns=sequences.columns, sequence_column=sequence)
+    priors = checked_rules(template.core, (), priors).priors
     counted = [
         name for name in template.core.parameter_counts() if name in _COUNTED and pseudocount
     ]
-    if unknown is not None and not pseudocount and "probabilities" not in (priors or ()):
+    if unknown is not None and not pseudocount and "probabilities" not in priors:
         raise DataError(
             "the unknown symbol is never counted, so it needs a pseudocount such as 0.1"
         )
@@ -85,7 +108,7 @@ def fit(
         method=method,
         max_iterations=max_iterations,
         tolerance=tolerance,
-        priors=dict.fromkeys(counted, pseudocount) | dict(priors or {}),
+        priors=dict.fromkeys(counted, pseudocount) | dict(priors),
         restarts=check_count("restarts", restarts, 1),
         seed=seed,
         progress=progress,
@@ -99,33 +122,30 @@ def _read(
     columns: Any,
     sequence: str | None,
     labels: Any,
-) -> tuple[Sequences, str | None, Any]:
-    listed = isinstance(observations, list | tuple) and bool(observations)
-    table = observations[0] if listed else observations
-    if not is_table(table):
+) -> tuple[Sequences, str | None]:
+    """The observations, and the table's own spelling of `sequence`."""
+    if (table := first_table(observations)) is None:
         if sequence is not None or (
             columns is not None and not isinstance(observations, Sequences)
         ):
             raise DataError(
                 "`columns` and `sequence` name columns, so they need a DataFrame or a dict"
             )
-        return (
-            read_sequences(observations, lengths, 1 if emission == "categorical" else None),
-            None,
-            labels,
-        )
+        n_columns = len(emission) if isinstance(emission, list | tuple) else None
+        n_columns = 1 if emission == "categorical" else n_columns
+        return read_sequences(observations, lengths, n_columns), None
+    if sequence is not None and lengths is not None:
+        raise DataError("`lengths` and `sequence` both divide the rows; give one of them")
     label_column = find_column(table, labels) if isinstance(labels, str) else None
-    if isinstance(labels, str):
-        each = [column_values(part, labels) for part in (observations if listed else [table])]
-        labels = each if listed else each[0]
     if sequence is not None:
         column_values(table, sequence)  # raises if there is none
         sequence = find_column(table, sequence)
     if columns is None:
         columns = data_columns(table, [sequence, label_column])
     wanted = [columns] if isinstance(columns, str) else map(str, columns)
-    names = [find_column(table, name) or name for name in wanted]
-    return read_sequences(observations, lengths, None, names, sequence), sequence, labels
+    if not (names := [find_column(table, name) or name for name in wanted]):
+        raise DataError("columns: expected the name of at least one")
+    return read_sequences(observations, lengths, None, names, sequence), sequence
 
 
 def _state_names(states: Any, labels: Any) -> list[Hashable] | None:
@@ -141,6 +161,8 @@ def _state_names(states: Any, labels: Any) -> list[Hashable] | None:
     names = in_natural_order(
         [name for name in distinct if not is_missing(name) and name not in ("", -1)]
     )
+    if states is None and not names:
+        raise DataError("no label names a state, so say how many states there are")
     count = len(names) if states is None else check_count("states", states, 1)
     if count < len(names):
         raise DataError(f"the labels name {len(names)} states, more than the {count} asked for")
@@ -176,6 +198,9 @@ def choose_states(
     """Fit each number of states; `options` are those of `fit`."""
     if criterion not in ("aic", "bic"):
         raise DataError(f"criterion is {criterion!r}, expected 'aic' or 'bic'")
+    observations = materialised(observations)
+    if isinstance(candidates, int):
+        raise DataError(f"candidates is {candidates}, expected several, such as range(1, 5)")
     fits = {count: fit(observations, count, lengths, **options) for count in candidates}
     if not fits:
         raise DataError("there are no numbers of states to choose from")

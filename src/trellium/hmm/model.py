@@ -1,7 +1,7 @@
 """The hidden Markov model."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,20 +13,27 @@ from trellium.emissions.base import Emissions, from_content
 from trellium.engine.batch import Batch
 from trellium.engine.trellis import paths
 from trellium.engine.trellis.trellis import Trellis
-from trellium.errors import DataError, ImpossibleSequenceError, ModelError, TrelliumWarning
-from trellium.hmm import chain, fitting
+from trellium.errors import DataError, ImpossibleSequenceError
+from trellium.hmm import chain
+from trellium.hmm.checks import (
+    Seed,
+    check_count,
+    check_emissions,
+    checked_columns,
+    checked_names,
+    checked_tying,
+    generator,
+)
 from trellium.hmm.core import Core
 from trellium.hmm.evidence import label_codes
-from trellium.hmm.fitting import Method, Plan, check_count
+from trellium.hmm.fitting import checked_rules, fitted
 from trellium.hmm.results import Fit, Path, Sample
-from trellium.hmm.sequences import Sequences, read_sequences
+from trellium.hmm.runs import Method, Plan
+from trellium.hmm.sequences import Sequences, given_labels, read_sequences
 from trellium.hmm.stream import Forecast, Stream
-from trellium.training import NO_RULES, Progress, Rules
+from trellium.training import NO_RULES, Progress
 
 Lengths = ArrayLike | None
-Seed = int | np.random.Generator | None
-
-_NO_FRAMES = 0.01
 
 
 class HMM:
@@ -41,7 +48,8 @@ class HMM:
 
     Methods take one sequence (an array, list or DataFrame), several end to end with their
     `lengths`, or a list of sequences; results by frame come back in the same form. `labels`, in
-    that form too, gives the states that are known, with None for the others.
+    that form too, gives the states that are known, with None for the others; with a table
+    it may name a column.
     """
 
     __slots__ = ("_columns", "_sequence_column", "_states", "core")
@@ -59,23 +67,11 @@ class HMM:
         columns: Iterable[str] | None = None,
         sequence_column: str | None = None,
     ) -> None:
-        if not isinstance(emissions, Emissions):
-            raise ModelError(
-                f"emissions: found a {type(emissions).__name__}, expected Emissions such as Categorical"
-            )
+        check_emissions(emissions)
         graph = chain.chain_graph(start, transitions, end, silent)
-        self.core = Core(
-            graph, emissions, _checked_tying(tying, graph.topology.n_states, emissions)
-        )
-        self._states = _checked_names("states", states, graph.topology.n_all)
-        names = (
-            None
-            if columns is None
-            else [columns]
-            if isinstance(columns, str)
-            else map(str, columns)
-        )
-        self._columns = _checked_names("columns", names, emissions.n_columns)
+        self.core = Core(graph, emissions, checked_tying(tying, graph.topology.n_states, emissions))
+        self._states = checked_names("states", states, graph.topology.n_all)
+        self._columns = checked_columns(columns, emissions.n_columns)
         self._sequence_column = None if sequence_column is None else str(sequence_column)
 
     def with_core(self, core: Core) -> Self:
@@ -151,7 +147,11 @@ class HMM:
 
     def names(self, states: ArrayLike) -> list[Hashable]:
         """Turn state numbers into names."""
-        return list(map(self.states.__getitem__, np.asarray(states).tolist()))
+        names = dict(enumerate(self.states))
+        try:
+            return [names[number] for number in np.asarray(states).tolist()]
+        except (KeyError, TypeError):
+            raise DataError(f"expected a list of state numbers, 0 to {len(names) - 1}") from None
 
     def stationary(self) -> Floats:
         """The share of frames that each emitting state gets in the long run."""
@@ -225,7 +225,7 @@ class HMM:
     ) -> Any:
         """Draw paths given the observations, as (count, frames); for several sequences, a list."""
         check_count("count", count, 0)
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
 
         def draw(trellis: Trellis, batch: Batch) -> Ints:
             if not batch.n_frames:
@@ -238,16 +238,17 @@ class HMM:
         """Draw one sequence. A model with `end` stops there, or at `length` if that comes first."""
         if length is None and self.end is None:
             raise DataError("this model has no end probabilities, so a sample needs a length")
-        if length is not None and self.end is None:
-            size = 8 * check_count("length", length, 0) * (3 + 3 * self.emissions.n_columns)
+        if length is not None:
+            length = check_count("length", length, 0)
+            size = 24 * length * (1 + self.emissions.n_columns) if self.end is None else 0
             check_fits(size, f"a sample of {length:,} frames")
-        rng = np.random.default_rng(seed)
-        states = paths.walk(self.core.graph, length and check_count("length", length, 0), rng)
+        rng = generator(seed)
+        states = paths.walk(self.core.graph, length, rng)
         return Sample(self.core.emissions.sample(self.tying[states], rng), states)
 
     def stream(self) -> Stream:
         """Start a filter that takes observations as they arrive."""
-        return Stream(self.core, self._columns)
+        return Stream(self.core, self._columns, self._sequence_column)
 
     def forecast(self, observations: Any, steps: int) -> Forecast:
         """States and observations for each of the `steps` frames after one sequence."""
@@ -283,51 +284,16 @@ class HMM:
         gains at most `tolerance` nats, by default 1e-9 per frame. `frozen` and `priors` name
         "start", "transitions", "emissions" or a parameter of the emissions, such as "means".
         """
+        plan = Plan(checked_rules(self.core, frozen, priors), method, max_iterations, tolerance)
         sequences = self.read(observations, lengths)
-        batch, codes, core = (
-            sequences.batch(self.emissions),
-            self._codes(sequences, labels),
-            self.core,
-        )
-        if not batch.n_frames:
-            raise DataError("there are no observations to learn from")
-        free = core.parameter_counts()
-        known = [*free, "emissions", *["end"] * (self.end is not None and "end" in (priors or ()))]
-        plan = Plan(Rules.checked(frozen, priors, known), method, max_iterations, tolerance)
-        if check_count("restarts", restarts, 0):
-            rng = np.random.default_rng(seed)
-            core = fitting.best_start(core, batch, codes, plan, restarts, frozenset(), rng)
-        core, history, converged, visits = fitting.train(core, batch, codes, plan, progress)
-        anonymous = codes is None and self._states is None
-        if restarts and anonymous and fitting.interchangeable(self.core, plan.rules):
-            core, order = fitting.in_stable_order(core)
-            visits = visits[order]
-        model = self.with_core(core)
+        batch, codes = sequences.batch(self.emissions), self._codes(observations, sequences, labels)
+        fit = fitted(
+            self.core, batch, codes, plan,
+            names=self._states, restarts=restarts, seed=seed, progress=progress,
+        )  # fmt: skip
+        model = self.with_core(fit.model)
         model._columns = self._columns or sequences.columns
-        model.warn_of_idle_states(visits)
-        trellis, given = core.given(batch, codes)
-        fixed = plan.rules.frozen
-        if "emissions" in fixed:
-            fixed |= set(core.emissions.parameter_counts())
-        return Fit(
-            model,
-            history[-1] if method == "baum-welch" else trellis.log_likelihood(given),
-            converged,
-            tuple(history),
-            sum(count for name, count in free.items() if name not in fixed),
-            batch.n_frames,
-        )
-
-    def warn_of_idle_states(self, visits: Floats) -> None:
-        if len(idle := np.flatnonzero(visits < _NO_FRAMES)):
-            names = ", ".join(map(repr, self.names(idle[:10]))) + (
-                ", ..." if len(idle) > 10 else ""
-            )
-            subject = f"states {names} get" if len(idle) > 1 else f"state {names} gets"
-            message = (
-                f"{subject} no data, so training could not set their parameters; try fewer states"
-            )
-            warnings.warn(message, TrelliumWarning, stacklevel=3)
+        return fit.of(model)
 
     def replace(self, **changes: Any) -> Self:
         """Return a model with some of the constructor's arguments changed."""
@@ -362,7 +328,7 @@ class HMM:
         )
 
     def read(self, observations: Any, lengths: Lengths = None) -> Sequences:
-        """Observations in the one form that every method also accepts, to convert them only once."""
+        """Convert observations once, to a form that every method accepts."""
         n_columns = self.core.emissions.n_columns
         return read_sequences(
             observations, lengths, n_columns, self._columns, self._sequence_column
@@ -380,10 +346,11 @@ class HMM:
             "sequence_column": self._sequence_column,
         }
 
-    def _codes(self, sequences: Sequences, labels: Any) -> Ints | None:
+    def _codes(self, observations: Any, sequences: Sequences, labels: Any) -> Ints | None:
         if labels is None:
             return None
-        return label_codes(sequences.alongside("labels", labels), self.states[: self.n_states])
+        by_frame = sequences.alongside("labels", given_labels(observations, labels))
+        return label_codes(by_frame, self.states[: self.n_states])
 
     def _prepared(
         self, observations: Any, lengths: Lengths, labels: Any
@@ -399,7 +366,7 @@ class HMM:
             return core.trellis, Batch(core.emissions.encode(observations)), None
         sequences = self.read(observations, lengths)
         return *core.given(
-            sequences.batch(core.emissions), self._codes(sequences, labels)
+            sequences.batch(core.emissions), self._codes(observations, sequences, labels)
         ), sequences
 
     def _each_sequence(self, job: Any, observations: Any, lengths: Lengths, labels: Any) -> Any:
@@ -407,38 +374,9 @@ class HMM:
         if sequences is None or sequences.bounds is None:
             return job(trellis, batch)
         results, edges = [], batch.bounds.tolist()
-        for number, (lo, hi) in enumerate(zip(edges, edges[1:], strict=False)):
+        for number, (lo, hi) in enumerate(pairwise(edges)):
             try:
                 results.append(job(trellis, Batch(batch.frames[lo:hi])))
             except ImpossibleSequenceError as error:
                 raise ImpossibleSequenceError(number, error.position, error.length) from None
         return results
-
-
-def _checked_tying(tying: ArrayLike | None, n_states: int, emissions: Emissions) -> Ints | None:
-    count = emissions.n_distributions
-    if tying is None:
-        if count != n_states:
-            raise ModelError(f"emissions: has {count} distributions for {n_states} emitting states")
-        return None
-    array = np.asarray(tying)
-    if (
-        array.shape != (n_states,)
-        or array.dtype.kind not in "iu"
-        or not 0 <= array.min() <= array.max() < count
-    ):
-        raise ModelError(
-            f"tying: expected a number from 0 to {count - 1} for each of {n_states} emitting states"
-        )
-    return None if np.array_equal(array, np.arange(count)) else read_only(array.astype(np.int64))
-
-
-def _checked_names(what: str, names: Iterable[Any] | None, count: int) -> Any:
-    if names is None:
-        return None
-    found = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
-    if not len(found) == len(set(found)) == count:
-        raise ModelError(
-            f"{what}: found {len(set(found))} distinct names among {len(found)}, expected {count}"
-        )
-    return found

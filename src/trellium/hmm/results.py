@@ -1,12 +1,13 @@
 """What a model's methods return."""
 
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from trellium.compute.arrays import Array, Ints
-from trellium.hmm.fitting import information_criteria
 
 M = TypeVar("M")
+N = TypeVar("N")
 
 
 class Path(NamedTuple):
@@ -34,17 +35,21 @@ class Fit(Generic[M]):
     """The free ones: not frozen, and not zero from the start."""
     n_frames: int
 
+    def of(self, model: N) -> "Fit[N]":
+        """The same record for the same model in another form."""
+        return replace(cast("Fit[Any]", self), model=model)
+
     @property
     def iterations(self) -> int:
         return len(self.history) - 1
 
     @property
     def aic(self) -> float:
-        return information_criteria(self.log_likelihood, self.n_parameters, self.n_frames)[0]
+        return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        return information_criteria(self.log_likelihood, self.n_parameters, self.n_frames)[1]
+        return self.n_parameters * math.log(self.n_frames) - 2 * self.log_likelihood
 
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "not converged"

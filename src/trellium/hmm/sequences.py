@@ -1,6 +1,8 @@
 """Observations as users hold them, turned into one array, and results turned back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, time, timedelta
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +43,7 @@ class Sequences(NamedTuple):
         """Give a result per frame the shape and order that the input had."""
         if self.listed and self.bounds is not None:
             edges = self.bounds.tolist()
-            return [by_frame[lo:hi] for lo, hi in zip(edges, edges[1:], strict=False)]
+            return [by_frame[lo:hi] for lo, hi in pairwise(edges)]
         if self.order is None:
             return by_frame
         result = np.empty_like(by_frame)
@@ -51,7 +53,7 @@ class Sequences(NamedTuple):
     def alongside(self, name: str, by_frame: Any) -> Array:
         """Lay something given per frame of the input, such as labels, beside `values`."""
         if self.listed and self.bounds is not None and not np.isscalar(by_frame):
-            lengths = np.diff(self.bounds).tolist()
+            lengths, by_frame = np.diff(self.bounds).tolist(), list(by_frame)
             # A whole sequence may go without.
             parts = [
                 np.full(length, None) if part is None else observation_array(part)
@@ -97,7 +99,31 @@ def column_values(table: Any, name: str) -> Array:
     names = column_names(table)
     if (own := find_column(table, name)) is None:
         raise DataError(f"the table has no column {name!r}. Its columns are {', '.join(names)}.")
-    return observation_array(table[names[own]])
+    values = observation_array(table[names[own]])
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def materialised(observations: Any) -> Any:
+    """Iterators and lazy tables, as something that can be looked at more than once."""
+    if isinstance(observations, Iterator):
+        return list(observations)
+    return observations.collect() if hasattr(type(observations), "collect") else observations
+
+
+def first_table(observations: Any) -> Any:
+    """The table, or the first of a list of them; otherwise None."""
+    listed = isinstance(observations, list | tuple) and observations
+    first = observations[0] if listed else observations
+    return first if is_table(first) else None
+
+
+def given_labels(observations: Any, labels: Any) -> Any:
+    """With tables, a string names the column that holds the labels."""
+    if not isinstance(labels, str) or first_table(observations) is None:
+        return labels
+    if is_table(observations):
+        return column_values(observations, labels)
+    return [column_values(table, labels) for table in observations]
 
 
 def read_sequences(
@@ -110,26 +136,40 @@ def read_sequences(
     """`n_columns` settles whether a list of lists is rows or sequences; None if it is not known."""
     if isinstance(observations, Sequences):
         return observations
+    observations = materialised(observations)
+    if hasattr(observations, "to_numpy") and not is_table(observations):
+        observations = np.asarray(observations)  # a Series, whose items may be whole sequences
     if _is_batch(observations, n_columns, lengths is not None):
         if lengths is not None:
             raise DataError("lengths divide one array, and cannot go with a list of sequences")
         if columns is None and is_table(observations[0]):
             columns = list(column_names(observations[0]))
-        parts = [_one_array(part, columns) for part in observations]
+        parts = [_one_array(part, columns, n_columns) for part in observations]
+        for table in filter(is_table, observations if sequence_column else ()):
+            if len(_divided(table, sequence_column)[1]) > 2:
+                raise DataError(
+                    f"a table in the list holds several sequences, going by {sequence_column!r}; "
+                    "pass a single table"
+                )
         named = tuple(columns) if columns and is_table(observations[0]) else None
         bounds = np.cumsum([0, *map(len, parts)])
         return Sequences(_concatenated(parts), bounds, listed=True, columns=named)
     if not is_table(observations):
-        values = _one_array(observations, None)
+        values = _one_array(observations, None, n_columns)
         return Sequences(values, None if lengths is None else _bounds(lengths, len(values)))
     names = tuple(columns or column_names(observations))
-    values = _one_array(observations, names)
+    values = _one_array(observations, names, n_columns)
     if lengths is not None:
         return Sequences(values, _bounds(lengths, len(values)), columns=names)
-    if sequence_column is None or find_column(observations, sequence_column) is None:
-        return Sequences(values, columns=names)
-    order, bounds = _grouped(sequence_column, column_values(observations, sequence_column))
-    return Sequences(values if order is None else values[order], bounds, False, order, names)
+    order, bounds = _divided(observations, sequence_column)
+    ordered = values if order is None else values[order]
+    return Sequences(ordered, bounds if len(bounds) else None, False, order, names)
+
+
+def _divided(table: Any, name: str | None) -> tuple[Ints | None, Ints]:
+    if name is None or find_column(table, name) is None:
+        return None, np.zeros(0, np.int64)
+    return _grouped(name, column_values(table, name))
 
 
 def _is_batch(observations: Any, n_columns: int | None, divided: bool) -> bool:
@@ -156,33 +196,61 @@ def _is_batch(observations: Any, n_columns: int | None, divided: bool) -> bool:
             "observations: a list of one-item lists could be one column or many sequences of one "
             "frame. Pass an array, with `lengths` if there are several sequences."
         )
-    is_rows = n_columns is None and len(sizes) == 1 and isinstance(first, list)
-    return not (is_rows and observation_array(first).dtype.kind in "iuf")
+    if n_columns is not None or len(sizes) > 1 or not isinstance(first, list):
+        return True
+    if not _holds_numbers(first):
+        return True
+    if len(first) > len(observations):
+        raise DataError(
+            f"observations: {len(observations)} lists of {len(first)} values could be rows or "
+            "sequences. Pass one array for rows, or a list of arrays for sequences."
+        )
+    return False
+
+
+def _holds_numbers(row: list[Any]) -> bool:
+    """Whether a list is more like a row of measurements than a sequence of symbols."""
+    present = [value for value in row if value is not None]
+    return any(isinstance(value, int | float | np.number) for value in present) or not present
 
 
 def _depth(item: Any) -> int:
     """0 for a value, 1 for a row or a flat sequence, more for a sequence of rows."""
     if isinstance(item, list):
         return 1 + (_depth(item[0]) if item else 0)
-    return 2 if is_table(item) else int(getattr(item, "ndim", hasattr(item, "to_numpy")))
+    return 2 if is_table(item) else int(getattr(item, "ndim", hasattr(item, "dtype")))
 
 
-def _one_array(sequence: Any, columns: Sequence[str] | None) -> Array:
+def _one_array(sequence: Any, columns: Sequence[str] | None, n_columns: int | None) -> Array:
     if not is_table(sequence):
         array = observation_array(sequence)
         if not array.ndim:
-            raise DataError(f"observations: found {sequence!r}, expected a sequence")
+            raise DataError(f"observations: found a {type(sequence).__name__}, expected a sequence")
+        if n_columns != 1 and array.ndim == 1 and len(array) and isinstance(array[0], tuple):
+            # Only where the model has one column is a tuple a symbol.
+            array = observation_array([list(r) if isinstance(r, tuple) else r for r in array])
+        if array.ndim == 1 and len(array) and isinstance(array[0], list):
+            raise DataError("observations: the rows differ in length")
+        if array.ndim > 2:
+            raise DataError(f"observations have shape {array.shape}, expected (frames, columns)")
+        if _holds_times(array):
+            raise DataError("observations: dates and times are not observations")
         return array
     parts = [column_values(sequence, name) for name in columns or column_names(sequence)]
     if len({part.shape for part in parts}) != 1 or parts[0].ndim != 1:
         raise DataError("the table's columns must be flat and of one length")
     for name, part in zip(columns or column_names(sequence), parts, strict=True):
-        if part.dtype.kind in "Mm":
+        if _holds_times(part):
             raise DataError(f"column {name!r} holds dates or times, which are not observations")
     if len(parts) == 1:
         return parts[0]
     numeric = all(part.dtype.kind in "biuf" for part in parts)
     return np.stack(parts, axis=1, dtype=np.float64 if numeric else object)
+
+
+def _holds_times(values: Array) -> bool:
+    first = values.flat[:16].tolist() if values.dtype == object else ()
+    return values.dtype.kind in "Mm" or any(isinstance(v, date | time | timedelta) for v in first)
 
 
 def _concatenated(parts: list[Array]) -> Array:
@@ -196,7 +264,7 @@ def _concatenated(parts: list[Array]) -> Array:
 
 
 def _bounds(lengths: ArrayLike, n_frames: int) -> Ints:
-    given = np.asarray(lengths).ravel()
+    given = observation_array(lengths).ravel()
     if given.dtype.kind not in "iuf" or not np.all((given >= 0) & (given == np.floor(given))):
         raise DataError("lengths: expected whole numbers that are not negative")
     if given.sum(dtype=np.float64) != n_frames:

@@ -1,25 +1,23 @@
-"""Starting points for EM: guess each frame's state, then count.
+"""Starting points for EM: guess each frame's state, then count."""
 
-The guesses differ in kind, because clustering the values alone finds neither regimes that
-differ only in spread nor patterns in symbols.
-"""
-
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from trellium.compute.arrays import Floats, Ints, Workspace
-from trellium.emissions import Categorical, Emissions, Gaussian, Independent, Mixture, Uniform
+from trellium.emissions import Emissions, Gaussian, Independent, Mixture, Uniform
 from trellium.emissions.clustering import kmeans
 from trellium.engine.batch import Batch
-from trellium.hmm import chain
+from trellium.hmm import chain, guesses
 from trellium.hmm.core import Core
 from trellium.hmm.evidence import UNKNOWN
 from trellium.training import Rules
 
-_SYMBOL_DIMENSIONS = 12
-_WINDOWS = (5, 15, 41)
+_MOST_SPLITS = 10
+_SPLIT_KINDS = (0, 1), (1, 2, 3)  # of `guesses.clustered`, at first and after a setback
 _BLOCK_CELLS = 1 << 20
+_LARGEST_DROP = 20.0  # nats a frame; after a merge, EM would widen the state to take in the rest
 CAUTIOUS_PRIORS = {
     **dict.fromkeys(("start", "transitions", "end", "probabilities", "weights"), 1e-3),
     "rates": (1e-3, 1e-3),
@@ -27,107 +25,109 @@ CAUTIOUS_PRIORS = {
 """These keep possible whatever a part of the data happens not to show."""
 
 
-def starting_cores(
-    template: Core,
-    batch: Batch,
-    labels: Ints | None,
-    count: int,
-    kept: frozenset[str],
-    rng: np.random.Generator,
-) -> list[Core]:
-    """New parameters in the template's structure. Those named in `kept` stay as they are."""
-    points = _standardised(_features(template.emissions, batch.frames, rng))
-    topology, rules, cores = template.graph.topology, Rules(kept, CAUTIOUS_PRIORS), []
-    for index in range(count):
-        if topology.one_way:
-            guess = _in_order(batch, topology.n_states, rng if index else None)
-        else:
-            guess = _clustered(points, topology.n_states, index, rng)
-            if labels is not None:
-                guess = _renamed(guess, labels, topology.n_states)
+class Starter:
+    """Makes new parameters in the template's structure. Those named in `frozen` stay."""
+
+    def __init__(
+        self,
+        template: Core,
+        batch: Batch,
+        labels: Ints | None,
+        frozen: frozenset[str],
+        rng: np.random.Generator,
+    ) -> None:
+        self.template, self.batch, self.labels, self._rng = template, batch, labels, rng
+        self._rules, self._topology = Rules(frozen, CAUTIOUS_PRIORS), template.graph.topology
+        self._points = guesses.points_of(template.emissions, batch.frames, self._topology.n_states)
+
+    @property
+    def can_rearrange(self) -> bool:
+        """Whether a state that is freed in one place could serve in another."""
+        topology = self._topology
+        return (
+            topology.n_states > 2
+            and (topology.one_way or len(topology.sources) == topology.n_states**2)
+            and self.template.tying is None
+            and not topology.n_silent
+            and self._rules.frozen <= {"start"}
+        )
+
+    def fresh(self, index: int) -> Core:
+        count, rng = self._topology.n_states, self._rng
+        if self._topology.one_way:
+            return self._from_guess(guesses.in_order(self.batch, count, rng if index else None))
+        return self._from_guess(guesses.clustered(self._points, count, index, rng))
+
+    def rearranged(self, core: Core, setbacks: int) -> list[Core]:
+        """Starts in which two like states of `core` are merged, and one state is split.
+
+        After a setback, other ways to split are tried, and the smallest state is merged first.
+        """
+        trellis, given = core.given(self.batch, self.labels)
+        states, n_states = trellis.likeliest_states(given), self._topology.n_states
+        pairs, cores = self._likest_pairs(core, states), []
+        if setbacks:
+            smallest = np.bincount(states, minlength=n_states).argmin()
+            pairs = sorted(pairs[1:], key=lambda pair: smallest not in pair)
+        for split, kind in product(self._widest(states), _SPLIT_KINDS[setbacks]):
+            kept, freed = next((pair for pair in pairs if split not in pair), pairs[0])
+            guess = np.where(states == freed, kept, states)
+            self._split(guess, kept if split == freed else split, freed, kind)
+            cores.append(self._from_guess(guess))
+        return cores
+
+    def _widest(self, states: Ints) -> list[int]:
+        """The states most worth splitting: those whose points scatter most in all."""
+        count = self._topology.n_states
+        sums = np.array([np.bincount(states, column, count) for column in self._points.T])
+        squares = np.bincount(states, (self._points**2).sum(axis=1), count)
+        scatter = squares - (sums**2).sum(axis=0) / np.maximum(np.bincount(states, None, count), 1)
+        return sorted(np.argsort(-scatter, kind="stable")[:_MOST_SPLITS].tolist())
+
+    def _likest_pairs(self, core: Core, states: Ints) -> list[tuple[int, int]]:
+        """Pairs of states, in order of how much likelihood merging them would lose."""
+        emissions, count, space = core.emissions, self._topology.n_states, Workspace.borrow()
+        losses, step = np.zeros((count, count)), max(1, _BLOCK_CELLS // emissions.breadth)
+        for lo in range(0, len(states), step):
+            own = states[lo : lo + step]
+            rows = emissions.score_rows(self.batch.frames[lo : lo + step], space)
+            scores = emissions.as_table(rows, len(own))
+            drops = np.minimum(scores[own, np.arange(len(own))] - scores, _LARGEST_DROP)
+            losses += [np.bincount(own, drop, count) for drop in drops]
+        space.release()
+        # For Gaussians of one variance, this is Ward's criterion.
+        costs = 1 / (1 / np.maximum(losses, 1e-9) + 1 / np.maximum(losses.T, 1e-9))
+        first, second = np.triu_indices(count, 1)
+        if self._topology.one_way:
+            first, second = np.arange(count - 1), np.arange(1, count)
+        order = np.argsort(costs[first, second], kind="stable")
+        return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+
+    def _split(self, guess: Ints, state: int, freed: int, kind: int) -> None:
+        """Give part of a state's frames to the freed one, in place."""
+        own = np.flatnonzero(guess == state)
+        if self._topology.one_way:
+            runs = np.r_[0, np.flatnonzero(np.diff(own) > 1) + 1, len(own)]
+            later = guesses.in_order(Batch(own, runs), 2, self._rng if kind else None)
+            guess[:] = guess + (guess > state) - (guess > freed)
+            guess[own] += later
+        elif len(own):
+            guess[own[guesses.clustered(self._points[own], 2, kind, self._rng) == 1]] = freed
+
+    def _from_guess(self, guess: Ints) -> Core:
+        template, labels, rules = self.template, self.labels, self._rules
         if labels is not None:
+            if not self._topology.one_way:
+                guess = guesses.renamed(guess, labels, self._topology.n_states)
             guess = np.where(labels == UNKNOWN, guess, labels)
         emissions = template.emissions
-        if "emissions" not in kept:
+        if "emissions" not in rules.frozen:
             which = guess if template.tying is None else template.tying[guess]
-            emissions = _counted(emissions, batch.frames, points, which, rules, rng)
-        graph = chain.maximised(template.graph, _moves(template, batch, guess), rules)
-        cores.append(Core(graph, emissions, template.tying))
-    return cores
-
-
-def _features(emissions: Emissions, frames: Any, rng: np.random.Generator) -> Floats:
-    if isinstance(emissions, Mixture):
-        return _features(emissions.components, frames, rng)
-    if isinstance(emissions, Independent):
-        return np.hstack(
-            [_features(*pair, rng) for pair in zip(emissions.parts, frames.parts, strict=True)]
-        )
-    if isinstance(emissions, Categorical):
-        n_codes = emissions.n_symbols + 1
-        few = n_codes <= _SYMBOL_DIMENSIONS
-        return (np.eye(n_codes) if few else rng.normal(size=(n_codes, _SYMBOL_DIMENSIONS)))[frames]
-    return np.array(frames, np.float64).reshape(len(frames), -1)
-
-
-def _standardised(features: Floats) -> Floats:
-    """Mean 0 and spread 1, with gaps at the mean, and outliers drawn in so that none is a cluster."""
-    points = np.zeros(features.shape)
-    for column, values in zip(points.T, features.T, strict=True):
-        present = np.isfinite(values)
-        if len(seen := values[present]):
-            ranks = [len(seen) // 50, len(seen) - 1 - len(seen) // 50]
-            low, high = np.partition(seen, ranks)[ranks]
-            seen = np.clip(seen, 2 * low - high, 2 * high - low) - low if high > low else seen - low
-            column[present] = (seen - seen.mean()) / (seen.std() or 1)
-    return points
-
-
-def _smoothed(points: Floats, window: int) -> Floats:
-    sums, frames = np.cumsum(np.vstack([points[:1] * 0, points]), axis=0), np.arange(len(points))
-    lo, hi = np.maximum(frames - window // 2, 0), np.minimum(frames + window // 2 + 1, len(points))
-    means: Floats = (sums[hi] - sums[lo]) / (hi - lo)[:, None]
-    return means
-
-
-def _clustered(points: Floats, n_states: int, index: int, rng: np.random.Generator) -> Ints:
-    window = min(_WINDOWS[index // 5 % len(_WINDOWS)], len(points) // (4 * n_states))
-    match index % 5:
-        case 1:
-            points = _smoothed(points, window)
-        case 2:
-            spread = np.log(_smoothed(points**2, 2 * window) + 1e-6)
-            points = np.hstack([_smoothed(points, window), spread])
-        case 3:
-            return kmeans(points, n_states, rng, iterations=0)[1]
-        case 4:  # a frame's neighbours say something of its state even where states do not last
-            points = np.hstack([points, np.roll(points, 1 if index % 2 else -1, axis=0)])
-            points = points * rng.exponential(size=points.shape[1])
-    return kmeans(points, n_states, rng)[1]
-
-
-def _in_order(batch: Batch, n_states: int, rng: np.random.Generator | None) -> Ints:
-    """Cut every sequence into a run per state: equal runs, or with `rng`, uneven ones."""
-    lengths = np.diff(batch.filled)
-    through = (np.arange(batch.n_frames) - np.repeat(batch.filled[:-1], lengths) + 0.5) / np.repeat(
-        lengths, lengths
-    )
-    shares = (
-        np.full(n_states, 1 / n_states) if rng is None else rng.dirichlet(np.full(n_states, 3.0))
-    )
-    return np.searchsorted(np.cumsum(shares)[:-1], through)
-
-
-def _renamed(guess: Ints, labels: Ints, n_states: int) -> Ints:
-    """Give each cluster the state whose labelled frames it shares most."""
-    known, overlap = labels != UNKNOWN, np.zeros((n_states, n_states))
-    np.add.at(overlap, (guess[known], labels[known]), 1)
-    names = np.empty(n_states, np.int64)
-    for _ in range(n_states):
-        cluster, state = divmod(int(overlap.argmax()), n_states)
-        names[cluster] = state
-        overlap[cluster] = overlap[:, state] = -1
-    return names[guess]
+            emissions = _counted(
+                emissions, self.batch.frames, self._points, which, rules, self._rng
+            )
+        graph = chain.maximised(template.graph, _moves(template, self.batch, guess), rules)
+        return Core(graph, emissions, template.tying)
 
 
 def _moves(template: Core, batch: Batch, guess: Ints) -> Floats:
@@ -139,7 +139,7 @@ def _moves(template: Core, batch: Batch, guess: Ints) -> Floats:
     arcs = topology.sources * n_all + topology.targets
     moves = made.searchsorted(arcs, "right") - made.searchsorted(arcs)
     starts, ends = (np.bincount(guess[at], minlength=n_all) for at in (bounds[:-1], bounds[1:] - 1))
-    return np.r_[starts + max(1, len(bounds) / n_all), moves + 0.5, ends + 0.5, 0]
+    return np.concatenate([starts + max(1, len(bounds) / n_all), moves + 0.5, ends + 0.5, [0]])
 
 
 def _counted(

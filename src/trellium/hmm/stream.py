@@ -129,10 +129,10 @@ class Stream:
         scores, room = np.concatenate([self._last, scores]), Room.borrow()
         out = np.empty((len(scores), n_states))
         room.fit(len(scores), trellis.topology.arcs.stride)
+        bounds, stages = single_bounds(len(scores)), FORWARD | KEEP | FILTER
         ring, total, carried = trellis.sum_block(
-            room, scores, single_bounds(len(scores)), FORWARD | KEEP | FILTER, out.ravel(), n_states,
-            link=self._link,
-        )  # fmt: skip
+            room, scores, bounds, stages, out.ravel(), n_states, link=self._link
+        )
         if total == -math.inf:
             alive = trellis.forward_logs(room, scores, False, self._link)[0].max(axis=1) > -np.inf
             position = self.n_frames - repeated + int(np.argmin(alive))

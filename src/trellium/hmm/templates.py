@@ -1,8 +1,8 @@
 """Blank emissions that suit some data, for training to fill in."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,12 @@ from trellium.emissions import (
     Multinomial,
     Poisson,
 )
+from trellium.emissions.base import observation_array
 from trellium.emissions.checks import is_missing
 from trellium.emissions.gaussian import Covariance
-from trellium.errors import DataError, TrelliumWarning
+from trellium.errors import DataError
 from trellium.formats.columns import classify_column
+from trellium.hmm.checks import warn
 from trellium.hmm.sequences import Sequences, column_names, column_values
 
 KINDS = ("gaussian", "categorical", "poisson", "bernoulli", "multinomial")
@@ -46,9 +48,20 @@ def data_columns(table: Any, excluded: Sequence[str | None]) -> list[str]:
     if not chosen:
         raise DataError(f"no column holds observations: {'; '.join(left_out) or 'there are none'}")
     if left_out:
-        message = f"left out {'; '.join(left_out)}. Name the columns to choose for yourself."
-        warnings.warn(message, TrelliumWarning, stacklevel=3)
+        warn(f"left out {'; '.join(left_out)}. Name the columns to choose for yourself.")
     return chosen
+
+
+def check_values_present(sequences: Sequences) -> None:
+    values = sequences.values.reshape(len(sequences.values), -1)
+    names = sequences.columns or range(values.shape[1])
+    empty = [
+        name for name, column in zip(names, values.T, strict=True) if all(map(is_missing, column))
+    ]
+    if len(empty) == len(names):
+        raise DataError("there are no values to learn from: all are missing")
+    if empty:
+        warn(f"column {empty[0]!r} has no values, so its parameters mean nothing")
 
 
 def blank_emissions(
@@ -64,6 +77,8 @@ def blank_emissions(
     values = sequences.values.reshape(len(sequences.values), -1)
     parts: list[Emissions] = []
     chosen, size = kinds_by_column(sequences, kinds), count * components
+    if unknown is not None and "categorical" not in chosen:
+        raise DataError("`unknown` is a symbol, and no column is categorical")
     for kind, group in groupby(range(len(chosen)), chosen.__getitem__):
         columns = list(group)
         if kind == "categorical":
@@ -90,8 +105,11 @@ def blank_emissions(
     return GaussianMixture(weights, means, spread, covariance, min_variance=min_variance)
 
 
-def kinds_by_column(sequences: Sequences, kinds: Kinds) -> list[str]:
-    """Where nothing is said, numbers are Gaussian and anything else is categorical."""
+def kinds_by_column(sequences: Sequences, kinds: Kinds, table: Any = None) -> list[str]:
+    """Where nothing is said, numbers are Gaussian and anything else is categorical.
+
+    So is a column that `table`, which the sequences were read from, declares a category.
+    """
     values = sequences.values.reshape(len(sequences.values), -1)
     names = sequences.columns or tuple(map(str, range(values.shape[1])))
     if isinstance(kinds, Mapping):
@@ -107,18 +125,29 @@ def kinds_by_column(sequences: Sequences, kinds: Kinds) -> list[str]:
             raise DataError(f"emission: found {len(given)} kinds for {len(names)} columns")
     if wrong := [kind for kind in given if kind is not None and kind not in KINDS]:
         raise DataError(f"emission is {wrong[0]!r}, expected one of {', '.join(KINDS)}")
+    if table is not None:
+        keys = column_names(table)
+        given = [
+            kind or _declared_kind(table[keys[name]])
+            for name, kind in zip(names, given, strict=True)
+        ]
     return [kind or _natural_kind(values[:, column]) for column, kind in enumerate(given)]
 
 
+def _declared_kind(column: Any) -> str | None:
+    """Beside other numbers, truth values and numbered categories would pass for measurements."""
+    dtype = getattr(column, "dtype", None)
+    name = str(observation_array(column).dtype if dtype is None else dtype).lower()
+    return "categorical" if name.startswith(("bool", "categor", "enum")) else None
+
+
 def _natural_kind(values: Array) -> str:
-    if values.dtype.kind in "iuf":
+    if values.dtype.kind in "iufc":
         return "gaussian"
     present = [
         value for value in values[:: len(values) // 1000 + 1].tolist() if not is_missing(value)
     ]
-    numbers = sum(
-        isinstance(v, int | float | np.number) and not isinstance(v, bool) for v in present
-    )
+    numbers = sum(isinstance(v, Number) and not isinstance(v, bool) for v in present)
     # A stray word among numbers is a typing error, which a Gaussian will report.
     return "gaussian" if 2 * numbers >= len(present) else "categorical"
 
@@ -127,7 +156,10 @@ def _categorical(values: Array, count: int, unknown: Hashable) -> Categorical:
     if values.dtype.kind in "biuf":
         distinct = np.unique(values).tolist()
     else:
-        distinct = list(dict.fromkeys(values.tolist()))
+        try:
+            distinct = list(dict.fromkeys(values.tolist()))
+        except TypeError as error:
+            raise DataError(f"a symbol must be hashable, such as a string: {error}") from None
     symbols = in_natural_order([symbol for symbol in distinct if not is_missing(symbol)])
     if unknown is not None and unknown not in symbols:
         symbols.append(unknown)
@@ -159,7 +191,7 @@ def _numeric(
     if kind == "multinomial":
         if n < 2:
             raise DataError(
-                "a multinomial needs a column for each outcome; for one column of symbols use categorical"
+                "a multinomial needs a column per outcome; for a column of symbols use categorical"
             )
         totals = np.unique(values.sum(axis=1)) if values.dtype.kind in "iuf" else np.zeros(0)
         fixed = len(totals) == 1 and totals[0] >= 0
