@@ -19,6 +19,17 @@ LARGEST_VALUE = 1e150
 """Squares of larger values overflow."""
 
 
+@kernel
+def least(values: Floats) -> float:
+    """The smallest value, or NaN unless all are finite. On a few values NumPy takes far longer."""
+    smallest = math.inf
+    for value in values:
+        if not math.isfinite(value):
+            return math.nan
+        smallest = min(smallest, value)
+    return smallest
+
+
 def parameter(name: str, values: ArrayLike, *dimensions: int) -> Floats:
     """Return a read-only copy as finite floats, which must have one of these numbers of axes."""
     try:
@@ -28,7 +39,7 @@ def parameter(name: str, values: ArrayLike, *dimensions: int) -> Floats:
     if array.ndim not in dimensions or not array.size:
         wanted = " or ".join(map(str, dimensions))
         raise ModelError(f"{name}: has shape {array.shape}, expected {wanted} axes, none empty")
-    if not np.isfinite(array).all():
+    if math.isnan(least(array.ravel())):
         raise ModelError(f"{name}: holds NaN or infinity")
     return read_only(array)
 

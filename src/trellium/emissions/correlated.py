@@ -9,10 +9,12 @@ import numpy as np
 from trellium.compute import simd
 from trellium.compute.arrays import Array, Floats, Ints, Strided, Workspace, round_up
 from trellium.compute.inlining import inline
-from trellium.compute.kernels import kernel
+from trellium.compute.kernels import kernel, subroutine
 from trellium.compute.simd import TILE, Index, Vector
+from trellium.emissions.checks import least
 from trellium.emissions.columnwise import TALL, copy_column
 from trellium.engine.scores import row_stride
+from trellium.errors import ModelError
 
 
 @kernel
@@ -69,7 +71,7 @@ def _dot(held: tuple[Vector, ...], tile: Floats, row: Index) -> Any:
 def _add_scatter(
     frames: Strided, weights: Strided, means: Floats, sums: Floats, tile: Floats
 ) -> None:
-    """Lower half of sums[k] += weights[t, k] * outer(y, y), for y = (frames[t] - means[k], 1)."""
+    """sums[k] += weights[t, k] * outer(y, y), for y = (frames[t] - means[k], 1)."""
     saved = simd.flush_subnormals()
     n_frames, n_columns = frames.shape
     raw = (n_columns + 2) * TALL  # rows of the tile: the weights, y, then the frames themselves
@@ -91,6 +93,7 @@ def _add_scatter(
                 held = _weighted_row(tile, (row + 1) * TALL)
                 for column in range(row + 1):
                     sums[k, row, column] += _dot(held, tile, (column + 1) * TALL)
+                    sums[k, column, row] = sums[k, row, column]
     simd.restore_subnormals(saved)
 
 
@@ -104,19 +107,57 @@ def _by_pattern(frames: Floats) -> Iterator[tuple[Ints, Ints]]:
         yield rows, np.flatnonzero(present[rows[0]])
 
 
+@kernel
+def _factor(covariances: Floats, roots: Floats, whiteners: Floats, constants: Floats) -> bool:
+    """Fill zeros with Cholesky's upper roots, their inverses transposed, and log peak densities.
+
+    Return False unless every matrix is positive definite. Both loops add multiples of whole rows,
+    which vectorises, and neither pivots, so columns may differ in scale by any factor.
+    """
+    count, n, _ = covariances.shape
+    for k in range(count):
+        upper, inverse = roots[k], whiteners[k]
+        constants[k] = -n / 2 * math.log(2 * math.pi)
+        for row in range(n):
+            inverse[row, row] = 1.0
+            for column in range(row, n):
+                upper[row, column] = covariances[k, column, row]
+            for earlier in range(row):
+                share = upper[earlier, row]
+                _subtract(upper[row, row:], upper[earlier, row:], share)
+                _subtract(inverse[row, : earlier + 1], inverse[earlier], share)
+            if not 0 < upper[row, row] < math.inf:
+                return False
+            scale = 1 / math.sqrt(upper[row, row])
+            constants[k] += math.log(scale)
+            for column in range(n):
+                upper[row, column] *= scale
+                inverse[row, column] *= scale
+    return True
+
+
+@subroutine
+def _subtract(target: Floats, source: Floats, times: float) -> None:
+    for i in range(len(target)):
+        target[i] -= times * source[i]
+
+
+def _factored(covariances: Floats) -> tuple[Floats, Floats, Floats] | None:
+    count, n_columns, _ = covariances.shape
+    size = round_up(n_columns, 2)
+    found = np.zeros(covariances.shape), np.zeros((count, size, size)), np.empty(count)
+    return found if _factor(np.ascontiguousarray(covariances), *found) else None
+
+
 class Correlated:
-    """Raises numpy.linalg.LinAlgError unless every matrix is positive definite."""
+    """Raises ModelError unless every matrix is positive definite."""
 
     def __init__(self, means: Floats, covariances: Floats) -> None:
         self.means, self.covariances = np.ascontiguousarray(means), covariances
-        self.roots = np.linalg.cholesky(covariances)
-        count, n_columns = means.shape
-        self._whiteners = np.zeros((count, *(round_up(n_columns, 2),) * 2))
-        # Columns may differ in scale by many orders, which a general inverse must not see.
-        diagonals = np.diagonal(self.roots, axis1=1, axis2=2)
-        inverse = np.linalg.inv(self.roots / diagonals[:, :, None]) / diagonals[:, None, :]
-        self._whiteners[:, :n_columns, :n_columns] = np.tril(inverse)
-        self._constants = -np.log(diagonals).sum(axis=1) - n_columns / 2 * math.log(2 * math.pi)
+        if (found := _factored(covariances)) is None:
+            raise ModelError("variances: a covariance matrix is not positive definite")
+        self.roots, self._whiteners, self._constants = found
+        """Each covariance is root.T @ root."""
 
     def score_rows(self, frames: Floats, space: Workspace) -> Floats:
         stride, count = row_stride(len(frames)), len(self.means)
@@ -138,7 +179,7 @@ class Correlated:
     def scatter(self, frames: Floats, weights: Floats, space: Workspace) -> Floats:
         """The weighted sum of outer(y, y) for y = (frame - mean, 1), expected where y has gaps."""
         sums = _plain_scatter(frames, weights, self.means, space)
-        if np.isnan(sums).any():
+        if math.isnan(least(sums.ravel())):
             sums[:] = 0
             for rows, columns in _by_pattern(frames):
                 if len(columns):
@@ -169,19 +210,30 @@ def _plain_scatter(frames: Floats, weights: Floats, means: Floats, space: Worksp
     sums = np.zeros((count, n_columns + 1, n_columns + 1))
     tile = space.get("tile", (2 * n_columns + 2) * TALL)
     _add_scatter(frames, weights, np.ascontiguousarray(means), sums, tile)
-    return sums + np.tril(sums, -1).mT
+    return sums
 
 
-def floored(covariances: Floats, floors: Floats) -> tuple[Floats, Array]:
-    """The likeliest matrices with no direction below the floors, and which had to change."""
+def floored(covariances: Floats, floors: Floats) -> tuple[Floats, Array | None]:
+    """The likeliest matrices with no direction below the floors, and which changed, if any did."""
+    if _factored(covariances - np.diag(floors)) is not None:
+        return covariances, None
     scale = np.sqrt(floors)[:, None] * np.sqrt(floors)
-    relative = (covariances + covariances.mT) / (2 * scale)
-    try:
-        np.linalg.cholesky(relative - np.eye(len(floors)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(relative)
-        # Beside a huge eigenvalue, rounding would swallow a floor of 1.
-        least = np.maximum(1, values[:, -1:] * 1e-14)
-        lifted = relative + (vectors * np.maximum(least - values, 0)[:, None, :]) @ vectors.mT
-        return (lifted + lifted.mT) / 2 * scale, values[:, 0] < 1
-    return relative * scale, np.zeros(len(covariances), bool)
+    values, vectors = np.linalg.eigh(relative := covariances / scale)
+    # Beside a huge eigenvalue, rounding would swallow a floor of 1.
+    lowest = np.maximum(1, values[:, -1:] * 1e-14)
+    lifted = relative + (vectors * np.maximum(lowest - values, 0)[:, None, :]) @ vectors.mT
+    return (lifted + lifted.mT) / 2 * scale, values[:, 0] < 1
+
+
+@kernel
+def recentre(sums: Floats, steps: Floats, out: Floats) -> None:
+    """Add each scatter about its mean moved by `steps` to its group's; a group is an equal run."""
+    count, n = steps.shape
+    for k in range(count):
+        group, weight = k * len(out) // count, sums[k, n, n]
+        for a in range(n):
+            for b in range(a + 1):
+                moved = steps[k, a] * sums[k, n, b] + steps[k, b] * (
+                    sums[k, n, a] - weight * steps[k, a]
+                )
+                out[group, b, a] = out[group, a, b] = out[group, a, b] + (sums[k, a, b] - moved)

@@ -10,9 +10,9 @@ from trellium.compute.arrays import Array, Floats, Ints, Strided, Workspace, rea
 from trellium.compute.kernels import kernel
 from trellium.compute.simd import Vector
 from trellium.emissions.base import BuiltIn
-from trellium.emissions.checks import by_column, parameter
+from trellium.emissions.checks import by_column, least, parameter
 from trellium.emissions.columnwise import Term, add_moments, score_columns
-from trellium.emissions.correlated import Correlated, floored
+from trellium.emissions.correlated import Correlated, floored, recentre
 from trellium.emissions.floors import variance_floors
 from trellium.errors import ModelError
 from trellium.training import Rules
@@ -124,10 +124,7 @@ class Gaussian(BuiltIn):
         self.n_distributions, self.n_columns = centres.shape
         self.min_variance = None if min_variance is None else self._checked_floors(min_variance)
         self._spike = False
-        try:
-            self._set(centres, self._checked_spread(spread))
-        except np.linalg.LinAlgError:
-            raise ModelError("variances: a covariance matrix is not positive definite") from None
+        self._set(centres, self._checked_spread(spread))
 
     def _checked_floors(self, min_variance: ArrayLike) -> Floats:
         floors = parameter("min_variance", min_variance, 0, 1)
@@ -154,7 +151,7 @@ class Gaussian(BuiltIn):
                 f"for {self.covariance} covariance"
             )
         if self.covariance in ("diagonal", "spherical"):
-            if spread.min() < 1e-305:
+            if least(spread.ravel()) < 1e-305:
                 raise ModelError(f"variances: holds {spread.min():g}, but variances are positive")
             return spread if spread.ndim == 2 else np.repeat(spread[:, None], n, axis=1)
         matrices = spread.reshape(-1, n, n)
@@ -167,9 +164,7 @@ class Gaussian(BuiltIn):
         self._means, self._spread = means, spread
         self._correlated: Correlated | None = None
         if spread.ndim == 3:
-            self._correlated = Correlated(
-                means, np.repeat(spread, len(means) // len(spread), axis=0)
-            )
+            self._correlated = Correlated(means, spread.repeat(len(means) // len(spread), 0))
         else:
             self._table = np.empty((self.n_distributions, self.n_columns + 1, 3))
             _tabulate(means, spread, self._table)
@@ -243,25 +238,31 @@ class Gaussian(BuiltIn):
         self, sums: Floats, floors: Floats, learn_means: bool, learn_spread: bool, rules: Rules
     ) -> tuple[Floats, Floats, bool]:
         (count, n), spread = self._means.shape, self._spread
-        weights, linear = sums[:, -1, -1:], sums[:, -1, :-1]
-        mean, mean_weight = rules.pair("means", (count, n), (count, 1))
-        pull, step, totals = mean - self._means, np.zeros((count, n)), weights + mean_weight
+        if "means" in rules.priors:  # it counts as frames at the prior mean
+            mean, weight = rules.pair("means", (count, n), (count, 1))
+            pull = np.c_[mean - self._means, np.ones(count)]
+            evidence = sums + (weight * pull)[:, :, None] * pull[:, None, :]
+        else:
+            evidence = sums
+        steps = np.zeros((count, n))
         if learn_means:
-            np.divide(linear + mean_weight * pull, totals, step, where=totals > _NO_DATA)
+            totals = evidence[:, -1, -1:]
+            np.divide(evidence[:, -1, :-1], totals, steps, where=totals > _NO_DATA)
         if not learn_spread:
-            return self._means + step, spread, False
-
-        def outer(a: Floats, b: Floats) -> Floats:
-            return a[:, :, None] * b[:, None, :]
-
-        scatter = sums[:, :-1, :-1] - outer(step, linear) - outer(linear - weights * step, step)
-        scatter += outer(mean_weight * (step - pull), step - pull)
-        prior, prior_weight = rules.pair("variances", spread.shape, spread.shape[:1])
-        scatter = scatter.reshape(len(spread), -1, n, n).sum(axis=1) + prior
-        frames = weights.reshape(len(spread), -1).sum(axis=1) + prior_weight
-        spread, seen = spread.copy(), frames > _NO_DATA
-        spread[seen], raised = floored(scatter[seen] / frames[seen, None, None], floors)
-        return self._means + step, spread, bool(np.any(raised & (frames[seen] < _FEW_FRAMES + n)))
+            return self._means + steps, spread, False
+        scatter, frames = np.zeros(spread.shape), sums[:, -1, -1]
+        recentre(evidence, steps, scatter)
+        if len(spread) < count:
+            frames = frames.reshape(len(spread), -1).sum(axis=1)
+        if "variances" in rules.priors:
+            prior, weight = rules.pair("variances", spread.shape, spread.shape[:1])
+            scatter, frames = scatter + prior, frames + weight
+            scatter = (scatter + scatter.mT) / 2
+        seen = slice(None) if least(frames.copy()) > _NO_DATA else frames > _NO_DATA
+        spread, frames = spread.copy(), frames[seen]
+        spread[seen], raised = floored(scatter[seen] / frames[:, None, None], floors)
+        spike = raised is not None and bool(np.any(raised & (frames < _FEW_FRAMES + n)))
+        return self._means + steps, spread, spike
 
     def collapsed(self) -> bool:
         return self._spike
@@ -272,7 +273,7 @@ class Gaussian(BuiltIn):
             draws *= np.sqrt(self._spread)[which]
         else:
             for k, root in enumerate(self._correlated.roots):
-                draws[which == k] = draws[which == k] @ root.T
+                draws[which == k] = draws[which == k] @ root
         draws += self._means[which]
         return draws
 

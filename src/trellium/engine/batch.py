@@ -25,7 +25,7 @@ class Batch:
         self.occupied: Ints | None = None
         """The numbers of the sequences that are not empty, unless that is all of them."""
         if bounds is not None or not self.n_frames:
-            occupied = np.flatnonzero(self.bounds[1:] != self.bounds[:-1])
+            occupied = (self.bounds[1:] - self.bounds[:-1]).nonzero()[0]
             if len(occupied) < len(self.bounds) - 1:
                 self.occupied, self.filled = (
                     occupied,

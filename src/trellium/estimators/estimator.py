@@ -22,7 +22,7 @@ from trellium.estimators.priors import informative, pseudocounts
 from trellium.hmm import HMM, chain, ordering
 from trellium.hmm.checks import check_count
 from trellium.hmm.core import Core
-from trellium.hmm.fitting import _warn_of_idle_states
+from trellium.hmm.fitting import warn_of_idle_states
 from trellium.hmm.model import Lengths
 from trellium.hmm.runs import Plan
 from trellium.hmm.search import best_training
@@ -63,7 +63,8 @@ class Estimator(Inference):
 
     _prior_arguments: ClassVar["attrgetter[Any]"]
     """Gets the arguments that `_emission_priors` reads."""
-    _last_rules: tuple[Any, Rules] | None = None
+    _last_rules: ClassVar[tuple[Any, Rules] | None] = None
+    """Shared by a class's estimators, since programs make many with the same options."""
 
     def __init__(
         self,
@@ -148,7 +149,7 @@ class Estimator(Inference):
         self._adopt(model.with_core(core))
         if counts is not None:
             visits = chain.visits(core.graph, counts)
-            _warn_of_idle_states(visits if order is None else visits[order], range(len(visits)))
+            warn_of_idle_states(visits if order is None else visits[order], range(len(visits)))
 
     def _stopping(self, tol: float, n_iter: int) -> tuple[float, int, bool]:
         return (
@@ -175,15 +176,17 @@ class Estimator(Inference):
                 self.implementation,
                 self._structure(self),
                 emissions.n_columns,
+                emissions.statistics_size,
             ),
         )
         try:
             hash(options)
         except TypeError:  # an array or a list, which may have been edited in place
             return self._checked_rules(emissions)
-        if self._last_rules is None or self._last_rules[0] != options:
-            self._last_rules = options, self._checked_rules(emissions)
-        return self._last_rules[1]
+        last = vars(type(self)).get("_last_rules")
+        if last is None or last[0] != options:
+            last = type(self)._last_rules = options, self._checked_rules(emissions)
+        return last[1]
 
     def _checked_rules(self, emissions: Any) -> Rules:
         if self.n_iter is not None:

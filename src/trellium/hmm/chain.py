@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from trellium.compute.arrays import Floats, Ints, check_fits
 from trellium.compute.kernels import kernel
-from trellium.emissions.checks import check_sums, parameter
+from trellium.emissions.checks import SUM_TOLERANCE, check_sums, least, parameter
 from trellium.engine.trellis.graph import Graph
 from trellium.engine.trellis.topology import Topology
 from trellium.errors import ModelError
@@ -17,6 +17,7 @@ from trellium.training import Rules
 BYTES_PER_ARC = 160
 """At the peak, while a graph is laid out."""
 _REMEMBERED_STATES = 512
+_PADDING = np.zeros(1)
 
 
 class Listed(NamedTuple):
@@ -69,25 +70,36 @@ def chain_graph(start: ArrayLike, transitions: Any, end: ArrayLike | None, n_sil
         build = _remembered if n_all <= _REMEMBERED_STATES else _remembered.__wrapped__
         topology, moves = build(n_states, n_all, present.tobytes(), ends), matrix[present]
     if end is None:
-        finish = np.ones(n_all)
-        finish[n_states:] = 0
+        finish = topology.stops
     elif (finish := parameter("end", end, 1)).shape != begin.shape:
         raise ModelError(f"end: has {len(finish)} states, but start has {n_all}")
-    return checked(Graph(topology, np.concatenate([begin, moves, finish, [0.0]])))
+    return checked(Graph(topology, np.concatenate([begin, moves, finish, _PADDING])))
+
+
+@kernel
+def _worst_sum(probabilities: Floats, groups: Ints, totals: Floats) -> float:
+    """Add up each group, and return the greatest distance of a total from 1."""
+    for i in range(len(groups)):
+        totals[groups[i]] += probabilities[i]
+    worst = 0.0
+    for total in totals:
+        worst = max(worst, abs(total - 1))
+    return worst
 
 
 def checked(graph: Graph) -> Graph:
     topology, probabilities = graph.topology, graph.probabilities
-    if probabilities.min() < 0:
+    if least(probabilities) < 0:
         place = int(probabilities.argmin())
         name = "transitions" if place < topology.arc_part.stop else "end"
         raise ModelError(
             f"{'start' if place < topology.n_all else name}: holds {probabilities[place]:g}, "
             "but probabilities are not negative"
         )
-    totals = np.bincount(topology.groups, probabilities[: len(topology.groups)], topology.n_all + 1)
-    check_sums("start", totals[-1:], by_row=False)
-    check_sums("transitions plus end" if topology.ends else "transitions", totals[:-1])
+    totals = np.zeros(topology.n_all + 1)
+    if _worst_sum(probabilities, topology.groups, totals) > SUM_TOLERANCE:
+        check_sums("start", totals[-1:], by_row=False)
+        check_sums("transitions plus end" if topology.ends else "transitions", totals[:-1])
     if topology.ends and not probabilities[topology.end_part].any():
         raise ModelError("end: is zero for every state, so no sequence could end")
     return graph

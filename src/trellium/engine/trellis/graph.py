@@ -50,14 +50,15 @@ class Graph:
 
     def _encode(self, ring: Semiring) -> Weights:
         topology = self.topology
-        packed, width = self.probabilities[topology.packing], topology.width
-        slots = ring.encode(packed[: -2 * width])
-        if width > LANES:
+        planes, width = ring.encode(self.probabilities).reshape(ring.planes, -1), topology.width
+        packed = planes.take(topology.packing, axis=1)
+        slots = packed[:, : -2 * width].ravel()
+        if width > 2 * LANES:
             slots, loose = aligned(len(slots)), slots
             slots[:] = loose
         if not topology.n_silent:
             return Weights(
-                slots, ring.encode(packed[-2 * width : -width]), ring.encode(packed[-width:])
+                slots, packed[:, -2 * width : -width].ravel(), packed[:, -width:].ravel()
             )
         edges = np.full((2, width), -np.inf)
         for direction, edge in enumerate(edges):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trellium.compute.arrays import Array, Ints, round_up
+from trellium.compute.arrays import Array, Floats, Ints, round_up
 from trellium.compute.simd import LANES
 from trellium.engine.trellis.layouts import BANDED, DENSE, SMALL, SPARSE, Arcs, Layout
 from trellium.engine.trellis.sweeps import FLOOR
@@ -92,6 +92,11 @@ class Topology:
         if not self.n_silent:
             return states
         return np.where(states < self.n_states, states, states + (width - self.n_states))
+
+    @cached_property
+    def stops(self) -> Floats:
+        """The end weights of a graph that does not end."""
+        return np.repeat([1.0, 0.0], [self.n_states, self.n_silent])
 
     @cached_property
     def outgoing(self) -> Ints:

@@ -1,0 +1,1 @@
+"""Semi-Markov recurrences: `dense` lets a segment end at any frame, `lattice` only at candidates."""
