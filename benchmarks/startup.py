@@ -32,6 +32,7 @@ def main(folder):
         "`hmm decode`": ["hmm", "decode", model, EXAMPLE],
         "`hmm plot`": ["hmm", "plot", model, EXAMPLE, "-o", folder / "plot.png"],
     }
+    trellium(*fit, cache=warm)
     print(machine())
     print_header("Command, one thread", "Seconds")
     for name, arguments in jobs.items():

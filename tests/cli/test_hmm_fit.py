@@ -102,6 +102,17 @@ def test_dates_that_run_backwards_are_noticed(hmm, write, layout):
     assert hmm("fit", table, "--states", 2, "--keep-order", "--json").json != forwards.json
 
 
+@pytest.mark.parametrize(
+    ("name", "cells", "counts_down"),
+    [("month", [12] * 30 + [1] * 30, False), ("step", range(60, 0, -1), True)],
+)
+def test_a_new_year_or_a_countdown_is_not_turned_round(hmm, write, name, cells, counts_down):
+    table = write(beside_levels(name, cells))
+    result = hmm("fit", table, "--states", 2, "--json")
+    assert result.json == hmm("fit", table, "--states", 2, "--keep-order", "--json").json
+    assert ("counts down" in result.err) == counts_down
+
+
 def test_rows_out_of_order_are_reported(hmm, growth, write):
     header, *lines = growth.read_text().splitlines()
     result = hmm("fit", write([header, *lines[2:], *lines[:2]]), "--states", 2)

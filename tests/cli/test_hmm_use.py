@@ -47,7 +47,8 @@ def test_scores_in_total_and_by_sequence(hmm, write):
 
 def test_columns_are_matched_by_name_or_else_position(hmm, growth, growth_model, write):
     expected, frame = column(hmm("decode", growth_model, growth).rows, "state"), pl.read_csv(growth)
-    frame.select(frame.columns[::-1]).rename(str.upper).write_csv("shuffled.tsv", separator="\t")
+    retitled = frame.rename(lambda name: name.replace("_", " ").title())
+    retitled.select(retitled.columns[::-1]).write_csv("shuffled.tsv", separator="\t")
     frame.write_csv("bare.csv", include_header=False)
     frame.write_parquet("table.parquet")
     np.save("array.npy", frame.drop("quarter").to_numpy())

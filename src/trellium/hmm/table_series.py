@@ -25,6 +25,7 @@ from trellium.hmm.table_columns import (
 )
 
 _JUDGED_FRAMES = 20_000
+_FIRST_YEAR = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,14 +181,18 @@ def _warn_of_unused_sequences(series: Series) -> None:
 
 def _in_time_order(series: Series) -> Series:
     table, name, bounds = series.table, series.time_column, series.bounds
-    if name is None or series.spare_columns[name] != "date":
+    if name is None:
         return series
     frames = np.arange(min(len(table), _JUDGED_FRAMES))
     if (times := read_times(table, name, series.rows(frames))) is None:
         return series
     within = ~np.isin(frames[1:], bounds)
     back, on = within & (times[1:] < times[:-1]), within & (times[1:] > times[:-1])
-    if back.any() and not on.any():
+    is_date = series.spare_columns[name] == "date"
+    # Months and weekdays start again by themselves; whole dates and years do not.
+    is_absolute = is_date and (times.dtype.kind == "M" or bool(np.any(times > _FIRST_YEAR)))
+    runs_backwards = back.any() and not on.any() and (is_absolute or len(np.unique(times)) > 2)
+    if runs_backwards and is_date:
         warn(
             table,
             f"{name!r} runs backwards, so the rows are taken from the bottom up. "
@@ -196,8 +201,9 @@ def _in_time_order(series: Series) -> Series:
         mirror = np.repeat(bounds[:-1] + bounds[1:] - 1, np.diff(bounds)) - np.arange(len(table))
         values, order = series.sequences.values[mirror], series.rows(mirror)
         return replace(series, sequences=series.sequences._replace(values=values, order=order))
-    # Months and weekdays start again by themselves; whole dates and years do not.
-    if back.any() and (times.dtype.kind == "M" or np.nanmin(times) > 1000):
+    if runs_backwards:
+        warn(table, f"{name!r} counts down, but rows are taken in the file's order")
+    elif back.any() and is_absolute:
         frame = int(back.argmax()) + 1
         warn(
             table,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -50,7 +49,7 @@ def series_plot(
     edges = _edges(x)[np.r_[starts, len(x)]]
     sizes = np.diff(np.r_[starts, len(x)])
     bins = np.repeat(np.arange(len(starts)), sizes) * model.n_states + stretch.states
-    commonest = np.bincount(bins, minlength=len(starts) * model.n_states).reshape(len(starts), -1)
+    held = np.bincount(bins, minlength=len(starts) * model.n_states).reshape(len(starts), -1)
     for axes, scorer, name, values in zip(
         panels, scorers, stretch.columns, stretch.values.T, strict=False
     ):
@@ -58,7 +57,7 @@ def series_plot(
             _draw_symbols(axes, x, values, stretch.states, colours)
         else:
             _draw_numbers(axes, x, values, starts, stretch, colours)
-        _shade(axes, edges, commonest.argmax(axis=1), paled(colours, 0.16))
+        _shade(axes, edges, held / sizes[:, None] @ colours)
         axes.set_ylabel(plain(name, 22))
     shares = np.add.reduceat(stretch.posteriors, starts) / sizes[:, None]
     names = model.states[: model.n_states]
@@ -154,18 +153,9 @@ def _draw_symbols(axes: Axes, x: Floats, values: Array, states: Ints, colours: F
     axes.tick_params(axis="y", labelsize=8)
 
 
-def _shade(axes: Axes, edges: Floats, states: Ints, colours: Floats) -> None:
+def _shade(axes: Axes, edges: Floats, colours: Floats) -> None:
     limits = axes.get_ylim()
-    axes.pcolormesh(
-        edges,
-        limits,
-        states[None],
-        cmap=ListedColormap(colours),
-        vmin=-0.5,
-        vmax=len(colours) - 0.5,
-        zorder=0,
-        rasterized=True,
-    )
+    axes.pcolormesh(edges, limits, paled(colours.clip(0, 1), 0.16)[None], zorder=0, rasterized=True)
     axes.set_ylim(limits)
 
 

@@ -61,7 +61,7 @@ class Table:
         return f"<Table {self.source}: {len(self)} rows of {', '.join(self.names)}>"
 
     def find(self, name: str) -> str:
-        """Return the table's spelling of `name`, ignoring letter case and stray spaces."""
+        """Return the table's spelling of `name`, ignoring letter case, stray spaces and `_`."""
         matches = self._matches(name)
         if len(matches) == 1:
             return matches[0]
@@ -208,7 +208,7 @@ class Table:
 
 def fold(name: str) -> str:
     """Return the form in which column names are compared."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def _distinct_names(headers: Sequence[str]) -> tuple[str, ...]:
