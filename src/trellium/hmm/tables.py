@@ -82,12 +82,9 @@ def fit_table(
         known = found_symbols(table, labels)
     series = arranged(table, values, sequence, known, keep_order)
     options |= {"emission": kinds, "labels": known}
-    changes: dict[str, Any] = {"sequence_column": sequence}
-    if isinstance(states, list | tuple) and known is None:
-        changes["states"], states = states, len(states)
 
     def named(found: Fit[HMM]) -> Fit[HMM]:
-        return dataclasses.replace(found, model=found.model.replace(**changes))
+        return dataclasses.replace(found, model=found.model.replace(sequence_column=sequence))
 
     with series.locating_errors():
         if not isinstance(states, range):
