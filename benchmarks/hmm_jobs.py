@@ -3,6 +3,7 @@
 Models and data are converted before the clock starts, and dynamax is compiled before it too.
 """
 
+import itertools
 import logging
 import warnings
 
@@ -16,7 +17,7 @@ def estimator_jobs(module, case, **options):
     """Jobs for hmmlearn, or for anything with its interface."""
     shape = case.shape
     options |= {"n_components": shape.states, "n_iter": 1, "init_params": ""}
-    values = {"startprob_": case.start, "transmat_": case.transitions}
+    values = {"transmat_": case.transitions}
     if shape.emission == "categorical":
         kind = module.CategoricalHMM
         options["n_features"] = shape.width
@@ -34,8 +35,11 @@ def estimator_jobs(module, case, **options):
         spread = case.covariances if shape.emission == "full" else case.variances
         values |= {"means_": case.means, "covars_": spread}
 
+    # The start changes at every step, so that no library can reuse what it built from the last.
+    starts = itertools.cycle([case.start * (1 - 1e-14 * turn) for turn in range(5)])
+
     def reset(model):
-        for name, value in values.items():
+        for name, value in (values | {"startprob_": next(starts)}).items():
             setattr(model, name, value)
         return model
 
@@ -80,12 +84,19 @@ def native_model(case):
 
 def native_jobs(case):
     model = native_model(case)
+
+    def unprepared():
+        """In training each step gets a new model, whose weights are not yet laid out."""
+        model.core.graph._weights.clear()
+        model.core.trellis._tables.clear()
+        return model
+
     x, lengths = case.x, case.lengths if case.shape.sequences > 1 else None
     return [
         lambda: model.log_likelihood(x, lengths),
         lambda: model.viterbi(x, lengths),
         lambda: model.posteriors(x, lengths),
-        lambda: model.em_step(x, lengths),
+        lambda: unprepared().em_step(x, lengths),
     ]
 
 

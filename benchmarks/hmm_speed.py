@@ -22,15 +22,17 @@ LEAST_RATIOS = {"hmmlearn": 3, "dynamax": 2, "pomegranate": 2}
 LEAST_MEAN = 15
 
 
-def seconds(jobs):
-    return np.array([timing.best_seconds(job) for job in jobs])
+def seconds(jobs, **options):
+    return np.array([timing.best_seconds(job, 0.25, **options) for job in jobs])
 
 
 def peer_seconds(peer, case):
     if peer == "hmmlearn":
-        modes = [seconds(hmm_jobs.hmmlearn_jobs(case, mode)) for mode in ("scaling", "log")]
+        modes = [
+            seconds(hmm_jobs.hmmlearn_jobs(case, mode), once_over=2) for mode in ("scaling", "log")
+        ]
         return np.minimum(*modes)
-    return seconds(getattr(hmm_jobs, f"{peer}_jobs")(case))
+    return seconds(getattr(hmm_jobs, f"{peer}_jobs")(case), once_over=2)
 
 
 def check_answers(case):

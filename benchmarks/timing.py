@@ -17,12 +17,16 @@ def use_cores(count):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
 
 
-def best_seconds(job, budget=0.5, rounds=3):
-    """The fastest of several timings. A quick job is timed in runs of about 10 ms."""
+def best_seconds(job, budget=0.5, rounds=3, once_over=float("inf")):
+    """The fastest of several timings. A quick job is timed in runs of about 10 ms.
+
+    The first call only warms up, unless it takes more than `once_over` seconds: then it is the
+    timing. Use that only for a job that compiles nothing.
+    """
     started = time.perf_counter()
     job()
     first = time.perf_counter() - started
-    if first > 3:  # too slow to repeat, and far longer than any warm-up
+    if first > once_over:
         return first
     best, calls, done = float("inf"), 1, 0
     deadline = time.perf_counter() + budget
