@@ -37,7 +37,12 @@ class Rules:
     ) -> "Rules":
         if not isinstance(priors, Mapping | None):
             raise DataError(f"priors is {priors!r}, expected a dict by parameter name")
-        names = [frozen] if isinstance(frozen, str) else list(frozen or ())
+        frozen = frozen or ()
+        names = (
+            list(frozen)
+            if isinstance(frozen, Iterable) and not isinstance(frozen, str)
+            else [frozen]
+        )
         for option, given, known in ("frozen", names, can_freeze), ("priors", priors, take_priors):
             if unknown := [name for name in given or () if name not in known]:
                 raise DataError(f"{option}: {unknown[0]!r} is not one of {', '.join(known)}")

@@ -117,6 +117,12 @@ def test_the_order_of_states_does_not_depend_on_the_seed(make):
         np.testing.assert_allclose(other.emissions.moments()[0], a.emissions.moments()[0], atol=0.1)
 
 
+def test_names_go_to_the_states_in_order(sample):
+    model = tr.fit(sample.observations, ["low", "middle", "high"]).model
+    assert model.states == ("low", "middle", "high")
+    np.testing.assert_allclose(model.emissions.means[:, 0], [0, 3, 6], atol=0.2)
+
+
 def test_states_of_one_mean_are_ordered_by_spread():
     frames = np.tile([1.0, -1], 300) * np.tile(np.repeat([9, 1], 100), 3)
     model = tr.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], tr.Gaussian([0, 0], [1, 1]))
@@ -201,6 +207,7 @@ def test_meagre_data_give_a_valid_model(frames, options, topology):
         ({"max_iterations": -1}, "max_iterations"),
         ({"restarts": 0}, "restarts"),
         ({"seed": -1}, "seed"),
+        ({"progress": True}, "function"),
         ({"pseudocount": "1"}, "pseudocount"),
         ({"emission": "normal"}, "gaussian"),
         ({"covariance": "diag"}, "diagonal"),

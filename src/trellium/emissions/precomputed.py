@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from trellium.compute.arrays import Array, Floats, Workspace
+from trellium.compute.arrays import Array, Floats, Ints, Workspace
 from trellium.emissions.base import BuiltIn
 from trellium.emissions.checks import BadValueError, numeric_frames
 from trellium.errors import ModelError
@@ -46,6 +46,10 @@ class Precomputed(BuiltIn):
 
     def maximised(self, statistics: Any, frames: Any, rules: Rules) -> Self:
         return self
+
+    def select(self, which: Ints) -> Self:
+        """The scores must be picked likewise."""
+        return type(self)(len(which))
 
     def joined(self, others: list[Self]) -> Self:
         return type(self)(sum(part.n_distributions for part in [self, *others]))

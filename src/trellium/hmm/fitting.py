@@ -42,6 +42,8 @@ def fitted(
     """Train. After a search, states that nothing else tells apart are put in a stable order."""
     if not batch.n_frames:
         raise DataError("there are no observations to learn from")
+    if progress is not None and not callable(progress):
+        raise DataError(f"progress is {progress!r}, expected a function of two arguments")
     if check_count("restarts", restarts, 0):
         run = best_training(template, batch, labels, plan, restarts, generator(seed), progress)
     else:
@@ -75,6 +77,3 @@ def warn_of_idle_states(visits: Floats, names: Sequence[Hashable]) -> None:
     if idle := [names[state] for state in np.flatnonzero(visits < _NO_FRAMES).tolist()]:
         subject = f"states {abridged(idle)} get" if len(idle) > 1 else f"state {idle[0]!r} gets"
         warn(f"{subject} no data, so training learned nothing there; try fewer states")
-
-
-_warn_of_idle_states = warn_of_idle_states

@@ -22,7 +22,7 @@ _WORTHWHILE_GAIN = 1.0  # nats; less is usually the same optimum, a little furth
 _CALL_CYCLES = 1e5  # the Python in one iteration
 _THREADED_CYCLES = 1e6
 _MOST_REARRANGEMENTS = 12
-_MANY_STATES = 5  # from here, rearranging gets a second chance
+_MANY_DISTRIBUTIONS = 5  # from here, rearranging gets a second chance
 _ROUND_CYCLES = 1e7
 _FIRST_ROUND = 4, 100
 _LONGEST_SETTLING = 100
@@ -88,10 +88,9 @@ class _Search:
     def improved(self, best: Training) -> Training:
         """Rearrange states for as long as that helps. EM cannot move one across the data."""
         n_states, setbacks = best.model.graph.topology.n_states, 0
+        patience = int(best.model.emissions.breadth >= _MANY_DISTRIBUTIONS)
         for _ in range(min(n_states, _MOST_REARRANGEMENTS)):
-            if len(best.history) > self._plan.max_iterations or setbacks > (
-                n_states >= _MANY_STATES
-            ):
+            if len(best.history) > self._plan.max_iterations or setbacks > patience:
                 break
             rival = self.race(self._starter.rearranged(best.model, setbacks))
             setbacks = 0 if _merit(rival) > _merit(best, _WORTHWHILE_GAIN) else setbacks + 1

@@ -14,7 +14,7 @@ from trellium.hmm.core import Core
 from trellium.hmm.evidence import UNKNOWN
 from trellium.training import Rules
 
-_MOST_SPLITS = 10
+_MOST_SPLITS = 8
 _SPLIT_KINDS = (0, 1), (1, 2, 3)  # of `guesses.clustered`, at first and after a setback
 _BLOCK_CELLS = 1 << 20
 _LARGEST_DROP = 20.0  # nats a frame; after a merge, EM would widen the state to take in the rest
@@ -69,20 +69,22 @@ class Starter:
         if setbacks:
             smallest = np.bincount(states, minlength=n_states).argmin()
             pairs = sorted(pairs[1:], key=lambda pair: smallest not in pair)
-        for split, kind in product(self._widest(states), _SPLIT_KINDS[setbacks]):
+        for split, kind in product(
+            self._widest(states, (1 + setbacks) * _MOST_SPLITS), _SPLIT_KINDS[setbacks]
+        ):
             kept, freed = next((pair for pair in pairs if split not in pair), pairs[0])
             guess = np.where(states == freed, kept, states)
             self._split(guess, kept if split == freed else split, freed, kind)
             cores.append(self._from_guess(guess))
         return cores
 
-    def _widest(self, states: Ints) -> list[int]:
+    def _widest(self, states: Ints, most: int) -> list[int]:
         """The states most worth splitting: those whose points scatter most in all."""
         count = self._topology.n_states
         sums = np.array([np.bincount(states, column, count) for column in self._points.T])
         squares = np.bincount(states, (self._points**2).sum(axis=1), count)
         scatter = squares - (sums**2).sum(axis=0) / np.maximum(np.bincount(states, None, count), 1)
-        return sorted(np.argsort(-scatter, kind="stable")[:_MOST_SPLITS].tolist())
+        return sorted(np.argsort(-scatter, kind="stable")[:most].tolist())
 
     def _likest_pairs(self, core: Core, states: Ints) -> list[tuple[int, int]]:
         """Pairs of states, in order of how much likelihood merging them would lose."""

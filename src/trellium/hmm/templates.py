@@ -194,7 +194,7 @@ def _numeric(
                 "a multinomial needs a column per outcome; for a column of symbols use categorical"
             )
         totals = np.unique(values.sum(axis=1)) if values.dtype.kind in "iuf" else np.zeros(0)
-        fixed = len(totals) == 1 and totals[0] >= 0
+        fixed = len(totals) == 1 and 0 <= totals[0] < 2**53
         return Multinomial(np.full((count, n), 1 / n), int(totals[0]) if fixed else None)
     if covariance in ("full", "tied"):
         check_fits(100 * count * n * n, f"{count:,} covariance matrices over {n:,} columns")
