@@ -1,1 +1,1 @@
-"""Semi-Markov recurrences: `dense` lets a segment end at any frame, `lattice` only at candidates."""
+"""Semi-Markov recurrences: segments end at any frame in `dense`, at candidates in `lattice`."""

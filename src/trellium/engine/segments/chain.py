@@ -17,7 +17,7 @@ from trellium.engine.segments.lengths import LengthCounts, Lengths
 
 
 class Weights(NamedTuple):
-    """A row holds the cells, then three values by state: just ended, just begun, and in the tail."""
+    """A row holds the cells, then by state: what just ended, just began, and was in the tail."""
 
     n_states: int
     width: int
@@ -27,7 +27,7 @@ class Weights(NamedTuple):
     """State k has the cells from edges[k] to edges[k + 1]."""
     lengths: Floats
     carries: Floats
-    """By state, what its last vector keeps of a shift: all, but for leaving and staying in the tail."""
+    """By state, what its last vector keeps of a shift: all, but the tail leaves or stays."""
     unused: Floats
     """By state, 1 in the lanes of its last vector that no path can reach."""
     moves: Floats
@@ -115,7 +115,9 @@ class Chain:
 
     def unpack(self, starts: Floats, packed: Floats) -> Counts:
         """Counts as the kernels leave them: by cell, by carry, then by move, transposed."""
-        cells, carries, moves = np.split(packed, self.n_cells + np.array([0, self.n_states * LANES]))
+        cells, carries, moves = np.split(
+            packed, self.n_cells + np.array([0, self.n_states * LANES])
+        )
         lengths = []
         for state, own in enumerate(np.split(cells, self.edges[1:-1])):
             leaves, stays = carries[(state + 1) * LANES - 2 :][:2].tolist()
@@ -132,7 +134,8 @@ class Chain:
 
 def _in_whole_vectors(lengths: Lengths) -> Lengths:
     if lengths.tail == -np.inf:  # lengths that cannot occur would only cost time
-        lengths = Lengths(lengths.head[: np.flatnonzero(lengths.head > -np.inf)[-1] + 1])
+        head = lengths.head[: np.flatnonzero(lengths.head > -np.inf)[-1] + 1]
+        lengths = Lengths(head, -np.inf, -np.inf, -np.inf)
     return lengths.spelled_out(round_up(len(lengths.head) + 1, LANES) - 1)
 
 

@@ -18,6 +18,7 @@ from trellium.errors import ImpossibleSequenceError
 R = TypeVar("R")
 
 BLOCK_CELLS = 1 << 16  # scores of this many values stay in cache
+SHORTEST_BLOCK = 16
 TASK_CYCLES = 4e6  # enough work to be worth a hand-over between threads
 MOST_CYCLES = 2e8  # Ctrl-C waits for a block
 
@@ -38,7 +39,7 @@ class Dense:
         self.chain, self._scorer, self._tying = chain, scorer, tying
         self._cycles = 50 + chain.n_counts + scorer.cost
         in_cache = BLOCK_CELLS // max(chain.n_states, scorer.breadth)
-        self._block = max(16, min(in_cache, int(MOST_CYCLES / self._cycles)))
+        self._block = max(SHORTEST_BLOCK, min(in_cache, int(MOST_CYCLES / self._cycles)))
 
     def log_likelihoods(self, batch: Batch) -> Floats:
         parts = self._map(batch, lambda bounds, space: self._passes(batch, bounds, space).totals())
@@ -60,7 +61,7 @@ class Dense:
 
     def filtered(self, batch: Batch) -> Floats:
         """Return P(state | frames so far) by frame."""
-        out = self.by_frame(batch)
+        out = by_frame(batch.n_frames, self.chain.n_states)
 
         def task(bounds: Ints, space: Workspace) -> None:
             for lo, hi, shares in self._passes(batch, bounds, space).filtered():
@@ -85,7 +86,11 @@ class Dense:
             return [math.fsum(passes.found_totals().tolist()), starts, passes.counts, statistics]
 
         totals: list[float] = []
-        starts, counts, statistics = np.zeros(self.chain.n_states), np.zeros(self.chain.n_counts), None
+        starts, counts, statistics = (
+            np.zeros(self.chain.n_states),
+            np.zeros(self.chain.n_counts),
+            None,
+        )
 
         def merge(part: list[Any]) -> None:
             nonlocal starts, counts, statistics
@@ -95,12 +100,6 @@ class Dense:
 
         self._each_group(batch, task, merge)
         return Expectations(math.fsum(totals), self.chain.unpack(starts, counts), statistics)
-
-    def by_frame(self, batch: Batch) -> Floats:
-        """An empty array for a probability per frame and state."""
-        n_frames, n_states = batch.n_frames, self.chain.n_states
-        check_fits(8 * n_frames * n_states, f"{n_states} probabilities for {n_frames:,} frames")
-        return np.empty((n_frames, n_states))
 
     def _passes(self, batch: Batch, bounds: Ints, space: Workspace) -> Passes:
         return Passes(
@@ -133,6 +132,11 @@ class Dense:
 
         usual = max(1, min(int(TASK_CYCLES / self._cycles), self._block * 3 // 4))
         parallel.for_each(run, batch.blocks(usual, self._block), merge)
+
+
+def by_frame(n_frames: int, n_states: int) -> Floats:
+    check_fits(8 * n_frames * n_states, f"{n_states} probabilities for each of {n_frames:,} frames")
+    return np.empty((n_frames, n_states))
 
 
 def _by_sequence(batch: Batch, parts: list[Floats]) -> Floats:

@@ -31,6 +31,7 @@ from trellium.engine.segments.sums import (
 from trellium.parallel import check_cancelled
 
 SPAN_CELLS = 1 << 16  # rows of this many values stay in cache
+SHORTEST_SPAN = 8
 CHECKPOINT_CELLS = 1 << 21  # past this, spans grow instead
 _NOTHING = np.zeros(0)
 
@@ -53,7 +54,7 @@ class Passes:
         lengths = np.diff(bounds)
         longest, size = int(lengths.max()), chain.row_size
         needed = min(longest * size // CHECKPOINT_CELLS, math.isqrt(longest))
-        self._span = min(max(SPAN_CELLS // size, needed, LANES), longest)
+        self._span = min(max(SPAN_CELLS // size, needed, SHORTEST_SPAN), longest)
         pieces = -(-lengths // self._span)
         self._firsts = np.cumsum(pieces) - pieces
         within = np.arange(pieces.sum()) - np.repeat(self._firsts, pieces)
@@ -76,7 +77,7 @@ class Passes:
         return np.where(totals > -np.inf, totals, -np.inf)  # rescaling nothing leaves NaN
 
     def filtered(self) -> Iterator[tuple[int, int, Floats]]:
-        """Yield frames lo to hi with P(state | frames so far); from an impossible one, no numbers."""
+        """Yield frames lo to hi with P(state | frames so far); NaN once a sequence fails."""
         self._prepare(FILTER)
         for front, back in self._blocks:
             yield self._run(FILTER, front, back)
@@ -125,7 +126,10 @@ class Passes:
         lo, hi = self._spans.edges.item(front), self._spans.edges.item(back)
         scores = self._scorer.score_rows(self._frames[lo:hi], self._space.inner)
         size = (hi - lo) * self._chain.n_states if stage >= FILTER else 0
-        out, counts = self._space.get("out", size)[:size], self.counts if stage == SMOOTH else _NOTHING
+        out, counts = (
+            self._space.get("out", size)[:size],
+            self.counts if stage == SMOOTH else _NOTHING,
+        )
 
         def attempt(ring: Probabilities, most: int) -> int:
             nonlocal front, back

@@ -217,7 +217,7 @@ def write_shares(
 def retreat(
     ring: Probabilities, chain: Weights, room: Room, t: Index, here: Index, factor: Element
 ) -> None:
-    """After `weigh`: count the steps into frame t, and take the backward row to the frame before."""
+    """After `weigh`: count the steps into frame t, and take the backward row back a frame."""
     rows, ahead, ended = room.rows, room.ahead, here + chain.n_cells
     begun, in_tail = ended + chain.width, ended + 2 * chain.width
     move_counts = chain.n_cells + chain.n_states * LANES

@@ -110,12 +110,13 @@ def _sweep(
             size = stop - simd.item(chain.edges, k)
             stayed = simd.item(row, stop - 1) + simd.item(chain.stays, k)
             arrived = simd.item(row, stop - 2)
-            age = simd.item(row, ages + k) + 1.0 if stayed > arrived else float(size)
+            age: Any = simd.item(row, ages + k) + 1.0 if stayed > arrived else float(size)
             emit = simd.item(scores, simd.item(tying, k) * stride + t) - shift
             score, cell = _age(chain, row, k, emit, max(stayed, arrived), begun if closes else 0)
             simd.store(row, ages + k, age)
             simd.store(row, ended + k, score)
-            simd.store(lengths, t * n_states + k, int(age) if cell == size - 1 else cell + 1)
+            length: Any = int(age) if cell == size - 1 else cell + 1
+            simd.store(lengths, t * n_states + k, length)
         if closes:
             last = 0
             for k in range(n_states):
@@ -175,9 +176,10 @@ def best_segments(
         size = (hi - lo) * n_states + LANES
         pointers = space.get(("pointers", index % n_kept), 2 * size, np.int32)
         lengths, sources = pointers[:size], pointers[size:]
+        sequence = int(bounds.searchsorted(lo, "right")) - 1
         _sweep(
             chain, scorer.score_rows(frames[lo:hi], space.inner), row_stride(hi - lo), tying,
-            lo, hi, bounds, int(bounds.searchsorted(lo, "right")) - 1, row, lengths, sources, totals,
+            lo, hi, bounds, sequence, row, lengths, sources, totals,
         )  # fmt: skip
         return lengths, sources
 

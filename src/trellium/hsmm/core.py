@@ -1,0 +1,175 @@
+"""Jumps, durations and emissions, working on encoded batches: what training passes around."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trellium.compute.arrays import Array, Floats, Ints, Workspace
+from trellium.compute.semirings import quiet_log
+from trellium.engine.batch import Batch
+from trellium.engine.segments.chain import Chain
+from trellium.engine.segments.dense import Dense, Expectations, Receive
+from trellium.engine.segments.lengths import Lengths
+from trellium.engine.trellis import trellis
+from trellium.errors import ImpossibleSequenceError
+from trellium.hmm import chain
+from trellium.hmm.core import Core as Jumps
+from trellium.hmm.evidence import Labelled, Tied, labelled
+from trellium.hsmm.durations import Duration
+from trellium.hsmm.results import Segments
+from trellium.training import Rules
+
+TOLERANCE = 1e-11
+"""The most that a stand-in tail may add to a probability or, past rounding, a log-likelihood."""
+_ROUNDING = 1e-14
+
+
+class _Trial(NamedTuple):
+    """Lengths that give no path less than its true probability."""
+
+    lengths: list[Lengths]
+    loose: list[int]
+    """The states whose tails are stand-ins. The caller removes those that are long enough."""
+
+    def cut(self) -> list[Lengths]:
+        """Lengths that give no path more than its true probability."""
+        return [Lengths(own.head) if k in self.loose else own for k, own in enumerate(self.lengths)]
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    jumps: Jumps
+    """An HMM that takes a step for each segment."""
+    durations: tuple[Duration, ...]
+    censored: bool
+
+    def log_likelihoods(self, batch: Batch, labels: Ints | None = None) -> Floats:
+        for trial in self._trials(batch):
+            dense, given = self._engine(trial.lengths, batch, labels)
+            totals = dense.log_likelihoods(given)
+            if trial.loose:
+                lower = self._engine(trial.cut(), batch, labels)[0].log_likelihoods(given)
+                slack = TOLERANCE + _ROUNDING * (np.diff(batch.bounds) + np.abs(totals))
+                if (lower >= totals - slack).all():
+                    trial.loose.clear()
+        return totals
+
+    def filtered(self, batch: Batch, labels: Ints | None = None) -> Floats:
+        for trial in self._trials(batch):
+            dense, given = self._engine(trial.lengths, batch, labels)
+            shares = dense.filtered(given)
+            if trial.loose:
+                try:
+                    gaps = self._engine(trial.cut(), batch, labels)[0].filtered(given)
+                except ImpossibleSequenceError:
+                    continue
+                gaps -= shares
+                if np.abs(gaps, gaps).max(initial=0) <= TOLERANCE:
+                    trial.loose.clear()
+        return shares
+
+    def viterbi(self, batch: Batch, labels: Ints | None = None) -> tuple[Ints, Array, Floats]:
+        """Return each frame's state, whether a segment begins there, and scores by sequence."""
+        for trial in self._trials(batch):
+            dense, given = self._engine(trial.lengths, batch, labels)
+            path, begins, totals = dense.viterbi(given)
+            if trial.loose:
+                found = Segments.of(path, begins)
+                lasts = found.starts.searchsorted(batch.filled[1:]) - 1
+                trial.loose[:] = [
+                    k for k in trial.loose if _needs_tail(trial.lengths[k], k, found, lasts)
+                ]
+        return path, begins, totals
+
+    def smooth(
+        self, batch: Batch, labels: Ints | None, take: Callable[[int, int, Floats], object]
+    ) -> None:
+        """Hand `take` the posteriors of frames lo to hi. A later call replaces an earlier one."""
+
+        def receive(lo: int, hi: int, posteriors: Floats, _: Workspace, total: Any) -> float:
+            take(lo, hi, posteriors)
+            return 0.0
+
+        self._forward_backward(batch, labels, receive)
+
+    def expectations(self, batch: Batch, labels: Ints | None = None) -> Expectations:
+        """The E-step. With labels, the log-likelihood is that of the data and labels together."""
+        collector = Tied(self.jumps.emissions, self.jumps.tying)
+
+        def receive(lo: int, hi: int, posteriors: Floats, space: Workspace, total: Any) -> Any:
+            return collector.add_statistics(batch.frames[lo:hi], posteriors, space, total)
+
+        return self._forward_backward(batch, labels, receive)
+
+    def best_path_expectations(self, batch: Batch, labels: Ints | None = None) -> Expectations:
+        """The E-step of Viterbi training: counts along the best paths, and their score."""
+        path, _, totals = self.viterbi(batch, labels)
+        return self.expectations(batch, path)._replace(log_likelihood=math.fsum(totals))
+
+    def maximised(self, expected: Expectations, frames: Any, rules: Rules) -> "Core":
+        """The M-step. `frames` are those of the batch that gave `expected`."""
+        counts, durations = expected.counts, self.durations
+        by_arc = jump_counts(self.jumps, counts.start, counts.transitions)
+        jumps = self.jumps.maximised(
+            trellis.Expectations(0.0, by_arc, expected.statistics), frames, rules
+        )
+        if "durations" not in rules.frozen:
+            extra = np.zeros(len(durations)) + rules.pseudocounts("durations", (len(durations),))
+            parts = zip(durations, counts.lengths, extra.tolist(), strict=True)
+            durations = tuple(old.maximised(found, prior) for old, found, prior in parts)
+        return Core(jumps, durations, self.censored)
+
+    def parameter_counts(self) -> dict[str, int]:
+        durations = sum(each.n_parameters for each in self.durations)
+        return self.jumps.parameter_counts() | {"durations": durations}
+
+    def _forward_backward(self, batch: Batch, labels: Ints | None, take: Receive) -> Expectations:
+        for trial in self._trials(batch):
+            dense, given = self._engine(trial.lengths, batch, labels)
+            expected = dense.expectations(given, take)
+            trial.loose[:] = [k for k in trial.loose if expected.counts.lengths[k].tail > TOLERANCE]
+        return expected
+
+    def _trials(self, batch: Batch) -> Iterator[_Trial]:
+        """Double the heads that are too short. One as long as every sequence is exact."""
+        longest = max(int(np.diff(batch.bounds).max(initial=0)), 1)
+        sizes = [min(each.reach or longest, longest) for each in self.durations]
+        while True:
+            pairs = zip(self.durations, sizes, strict=True)
+            lengths = [each.lengths(size, exact_mass=size == longest) for each, size in pairs]
+            yield (trial := _Trial(lengths, [k for k, n in enumerate(sizes) if n < longest]))
+            if not trial.loose:
+                return
+            for k in trial.loose:
+                sizes[k] = min(2 * sizes[k], longest)
+
+    def _engine(
+        self, lengths: list[Lengths], batch: Batch, labels: Ints | None
+    ) -> tuple[Dense, Batch]:
+        jumps, own = self.jumps, np.arange(len(lengths))
+        start = quiet_log(jumps.graph.probabilities[: len(lengths)])
+        moves = quiet_log(chain.dense_transitions(jumps.graph))
+        laid_out = Chain(start, moves, lengths, self.censored)
+        if labels is not None:
+            scorer = Labelled(jumps.emissions, jumps.tying)
+            return Dense(laid_out, scorer, own), labelled(batch, labels)
+        return Dense(laid_out, jumps.emissions, own if jumps.tying is None else jumps.tying), batch
+
+
+def jump_counts(jumps: Jumps, starts: Array, moves: Array) -> Floats:
+    """Counts in the order of the graph's probabilities."""
+    topology = jumps.graph.topology
+    counts = np.zeros(len(jumps.graph.probabilities))
+    counts[: len(starts)] = starts
+    counts[topology.arc_part] = moves[topology.sources, topology.targets]
+    return counts
+
+
+def _needs_tail(lengths: Lengths, state: int, found: Segments, lasts: Ints) -> bool:
+    """Whether a path's score owes anything to a state's tail, as a censored segment's may."""
+    own = np.where(found.states == state, found.lengths, 1)
+    lasting = np.logaddexp.reduce(lengths.head[own[lasts].max() - 1 :])
+    return bool(own.max() > len(lengths.head) or lengths.tail > lasting + math.log(TOLERANCE))
