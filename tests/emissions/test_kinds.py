@@ -467,3 +467,10 @@ def test_invalid_parameters_are_refused(build, message):
 def test_invalid_observations_are_refused_with_their_position(emissions, frames):
     with pytest.raises(tr.DataError, match="position 1"):
         emissions.log_scores(frames)
+
+
+def test_a_number_as_the_prior_of_full_matrices_adds_no_correlation():
+    frames = [[1.0, 1], [1, -1], [-1, 1], [-1, -1]]
+    start = tr.Gaussian([[0, 0]], [np.eye(2)])
+    learned = trained(start, frames, priors={"variances": (8, 2)})
+    np.testing.assert_allclose(learned.variances[0], 2 * np.eye(2))

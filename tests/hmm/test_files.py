@@ -32,7 +32,7 @@ def mutants(value):
     if isinstance(value, np.ndarray):
         yield from (value[:-1], value[:0], value[..., :1], value[None], value[::-1], value.T)
         yield from (np.concatenate([value, value]), value + 1, -value, value * 0, value * 1e300)
-        yield from (value.astype(dtype) for dtype in ("u1", "f2", "U8", "?", ">f8"))
+        yield from (value.astype(dtype) for dtype in ("u1", "f2", "U8", "?", ">f8", "c16"))
     elif isinstance(value, dict):
         for key, item in value.items():
             yield {other: kept for other, kept in value.items() if other != key}

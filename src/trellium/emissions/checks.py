@@ -14,7 +14,8 @@ from trellium.errors import DataError, ModelError
 
 SUM_TOLERANCE = 1.1e-5
 """How far from 1 a typed or single-precision distribution may sum."""
-_FLOAT64 = np.dtype(np.float64)
+FLOAT64 = np.dtype(np.float64)
+INTEGERS = (int, np.integer)
 LARGEST_VALUE = 1e150
 """Squares of larger values overflow."""
 
@@ -33,9 +34,13 @@ def least(values: Floats) -> float:
 def parameter(name: str, values: ArrayLike, *dimensions: int) -> Floats:
     """Return a read-only copy as finite floats, which must have one of these numbers of axes."""
     try:
-        array = np.array(values, np.float64, order="C")
+        array = np.array(values, order="C")
+        if array.dtype is not FLOAT64:  # text and complex numbers are refused
+            array = array.astype(
+                FLOAT64, casting="unsafe" if array.dtype.hasobject else "same_kind"
+            )
     except (TypeError, ValueError):
-        raise ModelError(f"{name}: expected numbers in a rectangular array") from None
+        raise ModelError(f"{name}: expected numbers, real and in a rectangular array") from None
     if array.ndim not in dimensions or not array.size:
         wanted = " or ".join(map(str, dimensions))
         raise ModelError(f"{name}: has shape {array.shape}, expected {wanted} axes, none empty")
@@ -107,7 +112,7 @@ def numeric_frames(
     whole: bool = False,
 ) -> Floats:
     """Return float64 frames of shape (frames, n_columns), with NaN where a value is missing."""
-    frames = observations if observations.dtype is _FLOAT64 else _as_floats(observations)
+    frames = observations if observations.dtype is FLOAT64 else _as_floats(observations)
     if frames.ndim == 1 and (n_columns == 1 or not len(frames)):
         frames = frames.reshape(-1, n_columns)
     elif frames.ndim != 2 or frames.shape[1] != n_columns:

@@ -256,6 +256,8 @@ class Gaussian(BuiltIn):
             frames = frames.reshape(len(spread), -1).sum(axis=1)
         if "variances" in rules.priors:
             prior, weight = rules.pair("variances", spread.shape, spread.shape[:1])
+            if np.ndim(rules.priors["variances"][0]) == 0:
+                prior = prior * np.eye(n)
             scatter, frames = scatter + prior, frames + weight
             scatter = (scatter + scatter.mT) / 2
         seen = slice(None) if least(frames.copy()) > _NO_DATA else frames > _NO_DATA

@@ -36,6 +36,8 @@ def shaped(values: Values, attribute: str, *shape: int | None) -> Floats:
     array: Floats = values[attribute]
     if type(array) is not np.ndarray:
         array = parameter(attribute, array, 1, 2, 3, 4)
+    if array.shape == shape:
+        return array
     if array.ndim == 1 and len(shape) == 2 and shape[0] == 1:  # the row of a single state
         array = array[None]
     wanted = shape[:-1] + array.shape[-1:] if None in shape else shape

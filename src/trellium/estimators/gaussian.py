@@ -16,7 +16,7 @@ from trellium.errors import ModelError
 from trellium.estimators import covariances
 from trellium.estimators.attributes import CHAIN, Parameter, Values, shaped
 from trellium.estimators.estimator import Estimator
-from trellium.estimators.priors import prior
+from trellium.estimators.priors import everywhere, prior
 from trellium.hmm import chain
 from trellium.hmm.checks import check_count
 from trellium.hmm.core import Core
@@ -128,7 +128,7 @@ class GaussianHMM(Estimator):
         means_weight = prior(self, "means_weight", n_states, 1 if matrices else n)
         return {
             "means": (prior(self, "means_prior", n_states, n), means_weight),
-            "variances": (scatter, weight),
+            "variances": (everywhere(scatter, n) if matrices else scatter, weight),
         }
 
     def _maximised(self, core: Core, expected: Expectations, batch: Batch, rules: Rules) -> Core:

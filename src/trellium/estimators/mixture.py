@@ -12,7 +12,7 @@ from trellium.engine.trellis.trellis import Expectations
 from trellium.estimators import covariances
 from trellium.estimators.attributes import CHAIN, Parameter, Values, shaped
 from trellium.estimators.estimator import Estimator
-from trellium.estimators.priors import informative, prior, pseudocounts
+from trellium.estimators.priors import everywhere, informative, prior, pseudocounts
 from trellium.hmm.checks import check_count
 from trellium.hmm.core import Core
 from trellium.hmm.sequences import Sequences
@@ -130,7 +130,7 @@ class GMMHMM(Estimator):
             offset = n + 1 + (self.n_mix if kind == "tied" else 1)
             scale = prior(self, "covars_prior", *shape)
             freedom = prior(self, "covars_weight", *shape[:-2], default=-offset)
-            return _by_component(scale, n, n), _by_component(freedom + offset)
+            return everywhere(_by_component(scale, n, n), n), _by_component(freedom + offset)
         # The default is flat for "diag", and for "spherical" only if n_mix equals n.
         shared, each, default = (1, (n,), -1.5) if kind == "diag" else (n, (), -1 - self.n_mix / 2)
         alpha = _by_component(prior(self, "covars_prior", *shape, default=default), *each)

@@ -25,6 +25,11 @@ def prior(estimator: object, name: str, *shape: int, default: float = 0.0) -> An
     return full if array.ndim else float(array)
 
 
+def everywhere(scatter: Any, n: int) -> Any:
+    """hmmlearn adds a number to a whole matrix; natively it would go on the diagonal."""
+    return scatter if np.ndim(scatter) or not scatter else np.full((n, n), scatter)
+
+
 def pseudocounts(estimator: object, name: str, *shape: int) -> Any:
     """A Dirichlet prior's concentrations, as the counts that its mode adds."""
     return prior(estimator, name, *shape, default=1.0) - 1

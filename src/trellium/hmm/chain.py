@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from trellium.compute.arrays import Floats, Ints, check_fits
 from trellium.compute.kernels import kernel
-from trellium.emissions.checks import SUM_TOLERANCE, check_sums, least, parameter
+from trellium.emissions.checks import FLOAT64, INTEGERS, SUM_TOLERANCE, check_sums, parameter
 from trellium.engine.trellis.graph import Graph
 from trellium.engine.trellis.topology import Topology
 from trellium.errors import ModelError
@@ -48,11 +48,17 @@ def _check_square(shape: tuple[int, ...], n_all: int) -> None:
         raise ModelError(f"transitions: has shape {shape}, but start has {n_all} states")
 
 
+def _floats(name: str, values: Any, axes: int) -> Floats:
+    """A plain array needs no copy here, and `checked` looks at its values."""
+    plain = type(values) is np.ndarray and values.dtype is FLOAT64 and values.ndim == axes
+    return values if plain and values.size else parameter(name, values, axes)
+
+
 def chain_graph(start: ArrayLike, transitions: Any, end: ArrayLike | None, n_silent: int) -> Graph:
     """Check a chain. `transitions` is a square array, a SciPy sparse one, or `Listed`."""
-    begin = parameter("start", start, 1)
+    begin = _floats("start", start, 1)
     n_all, ends = len(begin), end is not None
-    if not isinstance(n_silent, int | np.integer) or not 0 <= n_silent < n_all:
+    if not isinstance(n_silent, INTEGERS) or not 0 <= n_silent < n_all:
         raise ModelError(f"silent is {n_silent!r}, expected how many of the {n_all} states are")
     n_states = n_all - int(n_silent)
     if hasattr(transitions, "tocoo"):
@@ -64,7 +70,7 @@ def chain_graph(start: ArrayLike, transitions: Any, end: ArrayLike | None, n_sil
         sources, targets, moves = transitions.sorted(n_all)
         topology = _topology(n_states, n_all, sources, targets, ends)
     else:
-        matrix = parameter("transitions", transitions, 2)
+        matrix = _floats("transitions", transitions, 2)
         _check_square(matrix.shape, n_all)
         present = matrix != 0
         build = _remembered if n_all <= _REMEMBERED_STATES else _remembered.__wrapped__
@@ -77,27 +83,25 @@ def chain_graph(start: ArrayLike, transitions: Any, end: ArrayLike | None, n_sil
 
 
 @kernel
-def _worst_sum(probabilities: Floats, groups: Ints, totals: Floats) -> float:
-    """Add up each group, and return the greatest distance of a total from 1."""
+def _valid(probabilities: Floats, groups: Ints, totals: Floats) -> bool:
+    """Whether each group, added up in `totals`, is a distribution."""
+    valid = True
     for i in range(len(groups)):
         totals[groups[i]] += probabilities[i]
-    worst = 0.0
+        valid &= probabilities[i] >= 0
     for total in totals:
-        worst = max(worst, abs(total - 1))
-    return worst
+        valid &= abs(total - 1) <= SUM_TOLERANCE
+    return valid
 
 
 def checked(graph: Graph) -> Graph:
     topology, probabilities = graph.topology, graph.probabilities
-    if least(probabilities) < 0:
-        place = int(probabilities.argmin())
-        name = "transitions" if place < topology.arc_part.stop else "end"
-        raise ModelError(
-            f"{'start' if place < topology.n_all else name}: holds {probabilities[place]:g}, "
-            "but probabilities are not negative"
-        )
     totals = np.zeros(topology.n_all + 1)
-    if _worst_sum(probabilities, topology.groups, totals) > SUM_TOLERANCE:
+    if not _valid(probabilities, topology.groups, totals):
+        parts = slice(topology.n_all), topology.arc_part, topology.end_part
+        for name, part in zip(("start", "transitions", "end"), parts, strict=True):
+            if (lowest := parameter(name, np.r_[probabilities[part], 0], 1).min()) < 0:
+                raise ModelError(f"{name}: holds {lowest:g}, but probabilities are not negative")
         check_sums("start", totals[-1:], by_row=False)
         check_sums("transitions plus end" if topology.ends else "transitions", totals[:-1])
     if topology.ends and not probabilities[topology.end_part].any():
@@ -118,6 +122,8 @@ def _topology(n_states: int, n_all: int, sources: Ints, targets: Ints, ends: boo
 
 def dense_transitions(graph: Graph) -> Floats:
     topology = graph.topology
+    if len(topology.sources) == topology.n_all**2:
+        return graph.probabilities[topology.arc_part].reshape(topology.n_all, -1).copy()
     check_fits(8 * topology.n_all**2, f"a dense matrix over {topology.n_all:,} states")
     matrix = np.zeros((topology.n_all, topology.n_all))
     matrix[topology.sources, topology.targets] = graph.probabilities[topology.arc_part]
@@ -152,11 +158,18 @@ def maximised(graph: Graph, counts: Floats, rules: Rules) -> Graph:
     return Graph(topology, counts)
 
 
+@kernel
+def _add_arrivals(counts: Floats, targets: Ints, totals: Floats) -> None:
+    for arc in range(len(targets)):
+        totals[targets[arc]] += counts[len(totals) + arc]
+
+
 def visits(graph: Graph, counts: Floats) -> Floats:
     """The expected number of frames in each emitting state."""
     topology = graph.topology
-    arrivals = np.bincount(topology.targets, counts[topology.arc_part], topology.n_all)
-    return (counts[: topology.n_all] + arrivals)[: topology.n_states]
+    totals = counts[: topology.n_all].copy()
+    _add_arrivals(counts, topology.targets, totals)
+    return totals[: topology.n_states]
 
 
 def parameter_counts(graph: Graph) -> dict[str, int]:

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from trellium.compute.arrays import Ints, read_only
 from trellium.emissions.base import Emissions
+from trellium.emissions.checks import INTEGERS
 from trellium.errors import DataError, ModelError, TrelliumWarning
 
 Seed = int | np.random.Generator | None
 
 
 def check_count(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+    if isinstance(value, bool) or not isinstance(value, INTEGERS) or value < least:
         raise DataError(f"{name} is {value!r}, expected a whole number of at least {least}")
     return int(value)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trellium.compute.arrays import Floats, Ints
+from trellium.emissions.checks import least
 from trellium.engine.batch import Batch
 from trellium.errors import DataError
 from trellium.hmm import chain
@@ -74,6 +75,7 @@ def _count_free(core: Core, frozen: frozenset[str]) -> int:
 
 
 def warn_of_idle_states(visits: Floats, names: Sequence[Hashable]) -> None:
-    if idle := [names[state] for state in np.flatnonzero(visits < _NO_FRAMES).tolist()]:
+    if least(visits) < _NO_FRAMES:
+        idle = [names[state] for state in np.flatnonzero(visits < _NO_FRAMES).tolist()]
         subject = f"states {abridged(idle)} get" if len(idle) > 1 else f"state {idle[0]!r} gets"
         warn(f"{subject} no data, so training learned nothing there; try fewer states")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from trellium.compute.arrays import check_fits
 from trellium.emissions.checks import is_missing
 from trellium.emissions.gaussian import Covariance
 from trellium.errors import DataError
@@ -85,9 +86,10 @@ def fit(
         raise DataError(f"cannot learn {count:,} states from {len(sequences.values):,} frames")
     if topology not in ("ergodic", "left-to-right"):
         raise DataError(f"topology is {topology!r}, expected 'ergodic' or 'left-to-right'")
-    if not isinstance(pseudocount, Real) or not pseudocount >= 0:
+    if not isinstance(pseudocount, Real) or not 0 <= pseudocount < np.inf:
         raise DataError(f"pseudocount is {pseudocount!r}, expected zero or more")
     components = check_count("components", components, 1)
+    check_fits(1000 * count * components, f"a model of {count * components:,} components")
     kinds = kinds_by_column(sequences, emission, first_table(observations))
     emissions = blank_emissions(
         sequences, count, kinds, covariance, components, min_variance, unknown

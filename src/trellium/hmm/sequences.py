@@ -1,5 +1,6 @@
 """Observations as users hold them, turned into one array, and results turned back."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from itertools import pairwise
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trellium.compute.arrays import Array, Ints
+from trellium.compute.arrays import Array, Floats, Ints
+from trellium.compute.kernels import kernel
 from trellium.emissions.base import Emissions, observation_array
 from trellium.emissions.checks import BadValueError, is_missing
 from trellium.engine.batch import Batch
@@ -265,13 +267,24 @@ def _concatenated(parts: list[Array]) -> Array:
 
 def _bounds(lengths: ArrayLike, n_frames: int) -> Ints:
     given = observation_array(lengths).ravel()
-    if given.dtype.kind not in "iuf" or not np.all((given >= 0) & (given == np.floor(given))):
-        raise DataError("lengths: expected whole numbers that are not negative")
-    if given.sum(dtype=np.float64) != n_frames:
-        raise DataError(f"lengths: they sum to {given.sum():g}, but there are {n_frames} frames")
     bounds = np.zeros(len(given) + 1, np.int64)
-    np.cumsum(given.astype(np.int64), out=bounds[1:])
+    total = _add_up(given.astype(np.float64), bounds) if given.dtype.kind in "iuf" else math.nan
+    if math.isnan(total):
+        raise DataError("lengths: expected whole numbers that are not negative")
+    if total != n_frames:
+        raise DataError(f"lengths: they sum to {total:.0f}, but there are {n_frames} frames")
     return bounds
+
+
+@kernel
+def _add_up(lengths: Floats, bounds: Ints) -> float:
+    """Fill bounds[1:] and return the total, or NaN if a length is not a count."""
+    total = 0.0
+    for s, length in enumerate(lengths):
+        if not 0 <= length == np.floor(length):
+            return math.nan
+        bounds[s + 1] = total = total + length
+    return total
 
 
 def _grouped(name: str, keys: Array) -> tuple[Ints | None, Ints]:

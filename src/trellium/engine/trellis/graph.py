@@ -9,13 +9,8 @@ from trellium.compute.semirings import MAX_PLUS, Semiring, quiet_log
 from trellium.compute.simd import LANES
 from trellium.engine.trellis.topology import Topology
 
-
-class Weights(NamedTuple):
-    """A graph's probabilities in one semiring, as the kernels read them."""
-
-    slots: Floats
-    entry: Floats
-    leave: Floats
+Weights = tuple[Floats, Floats, Floats]
+"""A graph's slots, start and end in one semiring, as the kernels read them."""
 
 
 class DirectArcs(NamedTuple):
@@ -50,20 +45,18 @@ class Graph:
 
     def _encode(self, ring: Semiring) -> Weights:
         topology = self.topology
-        planes, width = ring.encode(self.probabilities).reshape(ring.planes, -1), topology.width
-        packed = planes.take(topology.packing, axis=1)
-        slots = packed[:, : -2 * width].ravel()
+        encoded, width = ring.encode(self.probabilities), topology.width
+        of_slots, of_entry, of_leave = topology.packing(ring.planes)
         if width > 2 * LANES:
-            slots, loose = aligned(len(slots)), slots
-            slots[:] = loose
+            slots = encoded.take(of_slots, out=aligned(len(of_slots)), mode="clip")
+        else:
+            slots = encoded[of_slots]
         if not topology.n_silent:
-            return Weights(
-                slots, packed[:, -2 * width : -width].ravel(), packed[:, -width:].ravel()
-            )
+            return slots, encoded[of_entry], encoded[of_leave]
         edges = np.full((2, width), -np.inf)
         for direction, edge in enumerate(edges):
             edge[: topology.n_states] = self.edge_logs(direction, ring)[: topology.n_states]
-        return Weights(slots, ring.from_logs(edges[0]), ring.from_logs(edges[1]))
+        return slots, ring.from_logs(edges[0]), ring.from_logs(edges[1])
 
     def edge_logs(self, direction: int, ring: Semiring | None = None) -> Floats:
         """By state, ln P of coming to it from the start (direction 0), or of ending from it (1),

@@ -93,6 +93,13 @@ class Topology:
             return states
         return np.where(states < self.n_states, states, states + (width - self.n_states))
 
+    def packing(self, planes: int) -> list[Ints]:
+        """What to pick from the encoded weights for the kernels' slots, start and end."""
+        if planes not in self._packings:
+            offsets = np.arange(planes)[:, None] * (self.end_part.stop + 1)
+            self._packings[planes] = [(each + offsets).ravel() for each in self._packings[1]]
+        return self._packings[planes]
+
     @cached_property
     def stops(self) -> Floats:
         """The end weights of a graph that does not end."""
@@ -171,14 +178,12 @@ class Topology:
         self.cost = self.n_slots // self.layout.lanes * _SLOT_COSTS.get(self.layout, 1.0)
         self.pointer_type = np.dtype(np.uint8 if width + n_relays <= 256 else np.int32)
 
-        # `packing` picks from the weights what the kernels read: slots, then start, then end.
         zero, states = self.end_part.stop, np.arange(self.n_states)
-        ends_at = len(self.arcs.sources)
-        self.packing = np.full(ends_at + 2 * width, zero)
+        slots, entry, leave = (np.full(n, zero) for n in (len(self.arcs.sources), width, width))
         numbers = np.arange(self.arc_part.start, self.arc_part.stop)
-        self.packing[places] = self.packing[back_places + first[-1]] = numbers
-        self.packing[ends_at + states] = states
-        self.packing[ends_at + width + states] = self.end_part.start + states
+        slots[places] = slots[back_places + first[-1]] = numbers
+        entry[states], leave[states] = states, self.end_part.start + states
+        self._packings = {1: [slots, entry, leave]}
         # `unpacking` picks from the kernels' counts. A silent state's start and end come later.
         edge = np.r_[states, np.zeros(self.n_silent, np.int64)] + self.n_slots
         self.unpacking = np.concatenate([edge, places, edge + width, edge[:1]])
