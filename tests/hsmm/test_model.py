@@ -156,6 +156,23 @@ def test_memory_does_not_follow_length_times_durations():
     assert peak < 50e6  # every row would take 800 MB
 
 
+@pytest.mark.parametrize("verb", ["log_likelihood", "viterbi", "filter", "em_step"])
+def test_a_long_job_can_be_interrupted_between_blocks(verb):
+    class Interrupted(tr.Emissions):
+        n_distributions, seen = 2, 0
+
+        def log_scores(self, frames):
+            if self.seen:
+                raise KeyboardInterrupt
+            self.seen = len(frames)
+            return np.zeros((len(frames), 2))
+
+    model = two_states(PoissonDuration(500)).replace(emissions=Interrupted())
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, verb)(np.zeros(10**6))
+    assert model.emissions.seen < 50_000
+
+
 def test_samples_have_the_models_durations():
     sample = EVERY_KIND.sample(200_000, seed=0)
     assert np.array_equal(sample.states, EVERY_KIND.sample(200_000, seed=0).states)

@@ -136,6 +136,17 @@ def test_families_may_differ_by_state_and_a_last_state_lasts():
     assert model.mean_durations == pytest.approx([8.5, 8, np.inf], rel=1e-3)
 
 
+def test_mixed_columns_and_mixtures_learn_from_many_sequences():
+    truth, rng = planted(PLANTED["poisson"], gap=4), np.random.default_rng(0)
+    samples = [truth.sample(100, seed=seed) for seed in range(200)]
+    values, states = (np.concatenate(part) for part in zip(*samples, strict=True))
+    words = np.array(["low", "high"])[(rng.random(len(states)) < 0.2 + 0.3 * states).astype(int)]
+    table = {"x": values[:, 0], "word": words}
+    fit = hsmm.fit(table, 3, [100] * 200, components=2, restarts=2, max_iterations=5)
+    assert never_falls(fit)
+    assert fit.model.mean_durations == pytest.approx(truth.mean_durations, rel=0.05)
+
+
 def test_frozen_parameters_and_zeros_stay():
     model = planted(PLANTED["empirical"])
     data = planted(PLANTED["poisson"]).sample(800, seed=0).observations
@@ -165,6 +176,7 @@ def test_restarts_leave_a_hopeless_start_and_report_progress():
         ({"max_duration": 9}, "only with empirical or tailed"),
         ({"durations": "tailed", "max_duration": 0}, "max_duration is 0"),
         ({"priors": {"duration": 1}}, "'duration' is not one of"),
+        ({"progress": True}, "progress is True"),
         ({"max_iterations": -1}, "max_iterations is -1"),
     ],
 )

@@ -250,12 +250,12 @@ class HSMM:
         batch, codes, sequences = self.prepared(observations, lengths, labels)
         if not batch.n_frames:
             raise DataError("there are no observations to learn from")
-        core, rules = self.core, plan.rules
+        core, rules, search_progress = self.core, plan.rules, searching(progress)
         if check_count("restarts", restarts, 0):
             plain = plain_fitting.fitted(
                 starts.plain_template(core), batch, codes,
                 Plan(Rules(rules.frozen - {"transitions"}, rules.priors), method, PLAIN_ITERATIONS),
-                names=self.states, restarts=restarts, seed=seed, progress=searching(progress),
+                names=self.states, restarts=restarts, seed=seed, progress=search_progress,
             ).model  # fmt: skip
             runs = starts.best_runs(plain, batch, codes)
             core = starts.started(core, plain, runs, batch, rules.frozen)
@@ -314,6 +314,8 @@ class HSMM:
 
 def searching(progress: Progress | None) -> Progress | None:
     """Report the training of a plain HMM as part of the search for a start."""
+    if progress is not None and not callable(progress):
+        raise DataError(f"progress is {progress!r}, expected a function of two arguments")
     return progress and (lambda _, score: progress(0, score))
 
 

@@ -96,7 +96,10 @@ class Dense:
             nonlocal starts, counts, statistics
             totals.append(part[0])
             starts, counts = starts + part[1], counts + part[2]
-            statistics = part[3] if statistics is None else statistics + part[3]
+            if statistics is None:
+                statistics = part[3]
+            else:
+                statistics += part[3]
 
         self._each_group(batch, task, merge)
         return Expectations(math.fsum(totals), self.chain.unpack(starts, counts), statistics)
