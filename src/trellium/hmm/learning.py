@@ -13,6 +13,7 @@ from trellium.emissions.gaussian import Covariance
 from trellium.errors import DataError
 from trellium.hmm.builders import ergodic, left_to_right
 from trellium.hmm.checks import Seed, check_count
+from trellium.hmm.choosing import data_columns
 from trellium.hmm.fitting import checked_rules
 from trellium.hmm.model import HMM, Lengths
 from trellium.hmm.results import Fit
@@ -30,7 +31,6 @@ from trellium.hmm.templates import (
     Kinds,
     blank_emissions,
     check_values_present,
-    data_columns,
     in_natural_order,
     kinds_by_column,
 )

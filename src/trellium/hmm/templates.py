@@ -23,33 +23,13 @@ from trellium.emissions.base import observation_array
 from trellium.emissions.checks import is_missing
 from trellium.emissions.gaussian import Covariance
 from trellium.errors import DataError
-from trellium.formats.columns import classify_column
 from trellium.hmm.checks import warn
-from trellium.hmm.sequences import Sequences, column_names, column_values
+from trellium.hmm.sequences import Sequences, column_names
 
 KINDS = ("gaussian", "categorical", "poisson", "bernoulli", "multinomial")
 
 Kinds = str | Sequence[str] | Mapping[str, str] | None
 """One kind for every column, one for each, or one for some by name."""
-
-
-def data_columns(table: Any, excluded: Sequence[str | None]) -> list[str]:
-    """The columns that hold observations. Dates and identifiers are left out, with a warning."""
-    chosen, left_out = [], []
-    for name, key in column_names(table).items():
-        if name not in excluded:
-            kind, reason = classify_column(
-                key if isinstance(key, str) else None, column_values(table, name)
-            )
-            if kind in ("number", "text"):
-                chosen.append(name)
-            else:
-                left_out.append(f"{name!r}, which {reason}")
-    if not chosen:
-        raise DataError(f"no column holds observations: {'; '.join(left_out) or 'there are none'}")
-    if left_out:
-        warn(f"left out {'; '.join(left_out)}. Name the columns to choose for yourself.")
-    return chosen
 
 
 def check_values_present(sequences: Sequences) -> None:
