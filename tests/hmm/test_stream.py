@@ -100,3 +100,8 @@ def test_no_forecast_goes_past_a_certain_end():
 def test_long_run_shares(start, moves, end, shares):
     model = tr.HMM(start, moves, tr.Poisson([1, 2]), end=end)
     np.testing.assert_allclose(model.stationary(), shares)
+
+
+def test_a_distant_state_does_not_cancel_the_forecast_variance():
+    model = tr.HMM([1, 0], np.eye(2), tr.Gaussian([0, 1e9], [1, 1]))
+    assert model.forecast(np.array([0.0]), 1).variances[0, 0] == 1

@@ -224,3 +224,28 @@ def test_meagre_data_give_a_valid_model(frames, options, topology):
 def test_wrong_options_are_refused(sample, options, message):
     with pytest.raises(tr.TrelliumError, match=message):
         tr.fit(sample.observations, **{"states": 3} | options)
+
+
+def test_a_noisy_state_does_not_raise_the_floor_of_quiet_ones():
+    rng, states = np.random.default_rng(0), np.minimum(np.arange(3000) // 100 % 10, 2)
+    x = rng.normal(np.array([0.5, 0.53, 2000])[states], np.array([0.003, 0.003, 200])[states])
+    model = tr.fit(x, 3).model
+    np.testing.assert_array_equal(model.viterbi(x).states, states)
+    np.testing.assert_allclose(model.emissions.variances[:2], 9e-6, rtol=0.25)
+    alternating = rng.normal(size=2000) + 1000 * (np.arange(2000) % 2)
+    np.testing.assert_allclose(tr.fit(alternating, 2).model.emissions.variances, 1, rtol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_regime_in_a_long_series_gets_its_state(seed):
+    rng, n_frames = np.random.default_rng(seed), 300_000
+    x = rng.normal(size=n_frames) + 4 * (np.arange(n_frames) // 700 % 2)
+    x[200_000:200_600] = rng.normal(2, 0.3, 600)
+    np.testing.assert_allclose(tr.fit(x, 3).model.emissions.means[:, 0], [0, 2, 4], atol=0.05)
+
+
+def test_one_long_left_to_right_sequence_is_thinned_for_the_search():
+    states = np.repeat(range(4), [20_000, 90_000, 5000, 40_000])
+    x = np.random.default_rng(0).normal(np.array([0.0, 3, -2, 1])[states])
+    found = tr.fit(x, 4, topology="left-to-right").model.viterbi(x).states
+    assert np.mean(found == states) > 0.9999

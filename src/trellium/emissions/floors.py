@@ -7,49 +7,63 @@ import numpy as np
 from trellium.compute.arrays import Floats, Strided
 from trellium.compute.kernels import kernel
 
-RELATIVE_FLOOR = 1e-4
-_SAMPLED_STEPS = 256
+_SAMPLED_FRAMES = 256
+_PAIRS_PER_RANK = 64  # the step that counts is about the smallest in this many
+_MOST_RANKS = 16
+_NOISE = 1e-13  # values this close, relative to their size, differ only by float arithmetic
+_UNROUNDED = 0.01
+_CONSTANT = 1e-4
 
 
 @kernel
-def _measure(frames: Strided, floors: Floats) -> None:
+def _measure(frames: Strided, floors: Floats, smallest: Floats) -> None:
     n_frames, n_columns = frames.shape
     least = math.inf
     for column in range(n_columns):
-        # Pairs of neighbours spread through the data; failing that, every value in turn.
-        skip = n_frames // _SAMPLED_STEPS
+        # Frames spread through the data; if too few of them differ, every frame.
+        skip = max(n_frames // _SAMPLED_FRAMES, 1)
         while True:
-            logs, steps, smallest, ties, previous = 0.0, 0, math.inf, False, math.nan
-            for t in range(0, n_frames - (skip > 1), max(skip, 1)):
+            ranks = min(1 + 4 * (n_frames // skip) // _PAIRS_PER_RANK, _MOST_RANKS)
+            for rank in range(ranks):
+                smallest[rank] = math.inf
+            steps, ties, previous = 0, False, math.nan
+            for t in range(0, n_frames, skip):
                 value = frames[t, column]
-                step = abs(value - (frames[t + 1, column] if skip > 1 else previous))
-                previous, ties = value if value == value else previous, ties or step == 0
-                if step > 0:
-                    logs, steps, smallest = logs + math.log(step), steps + 1, min(smallest, step)
-            if steps >= 16 or skip <= 1:
+                for lag in range(min(4, n_frames - t)):
+                    step = abs(value - (frames[t + lag, column] if lag else previous))
+                    if step <= _NOISE * abs(value):
+                        ties = True
+                    elif step > 0:
+                        steps, rank = steps + 1, ranks - 1
+                        if step < smallest[rank]:
+                            while rank and step < smallest[rank - 1]:
+                                smallest[rank], rank = smallest[rank - 1], rank - 1
+                            smallest[rank] = step
+                previous = value if value == value else previous
+            if steps >= _PAIRS_PER_RANK or skip == 1:
                 break
             skip = 1
         floors[column] = 0.0
         if steps:
-            rounding = smallest * smallest / 12 if ties else 0.0
-            floors[column] = max(RELATIVE_FLOOR * math.exp(2 * logs / steps), rounding, 1e-300)
-            least = min(least, floors[column])
+            fine = smallest[min(steps // _PAIRS_PER_RANK, ranks - 1)]
+            rounding = max(fine * fine / 12, 1e-298)
+            floors[column] = rounding if ties else rounding * _UNROUNDED
+            least = min(least, rounding)
     for column in range(n_columns):
         if floors[column] == 0:
             size = frames[0, column] * frames[0, column] if n_frames else 0.0
             floors[column] = (
-                least if least < math.inf else RELATIVE_FLOOR * (size if size > 1e-290 else 1.0)
+                least if least < math.inf else _CONSTANT * (size if size > 1e-290 else 1)
             )
 
 
 def variance_floors(frames: Floats) -> Floats:
-    """By column, the larger of two floors.
+    """By column, h**2 / 12: the variance of rounding to h, the finest usual step between frames.
 
-    One is RELATIVE_FLOOR times the square of a typical step from frame to frame (a geometric
-    mean, which outliers and distant states hardly move). The other applies where values repeat:
-    h**2 / 12, the variance of rounding to their smallest step h. A constant column takes the
-    least floor of the others.
+    A step that is small beside 98% of the others belongs to the quietest state, so neither noisy
+    states nor outliers raise the floor. Where no value repeats, nothing was rounded and the floor
+    is a hundredth of that. A constant column takes the least h of the others.
     """
     floors = np.empty(frames.shape[1])
-    _measure(frames, floors)
+    _measure(frames, floors, np.empty(_MOST_RANKS))
     return floors

@@ -12,11 +12,9 @@ from trellium.hmm.core import Core
 from trellium.hmm.evidence import UNKNOWN
 from trellium.hmm.runs import Plan, Training
 from trellium.hmm.starts import CAUTIOUS_PRIORS, Starter
+from trellium.hmm.stretches import Stretches
 from trellium.training import Progress, Rules, best_run
 
-TRIAL_FRAMES = 30_000
-"""Starts are compared on about this much of the data."""
-_TRIAL_STRETCH = 1000
 _ROUGH_TOLERANCE = 2e-6  # per frame: enough to tell one optimum from another
 _WORTHWHILE_GAIN = 1.0  # nats; less is usually the same optimum, a little further converged
 _CALL_CYCLES = 1e5  # the Python in one iteration
@@ -26,6 +24,7 @@ _MANY_DISTRIBUTIONS = 5  # from here, rearranging gets a second chance
 _ROUND_CYCLES = 1e7
 _FIRST_ROUND = 4, 100
 _LONGEST_SETTLING = 100
+_RUN_OFF = 4  # iterations on all the data, between the trial's winner and a rival
 
 
 def best_training(
@@ -41,7 +40,8 @@ def best_training(
     counting = labels is not None and labels.min() != UNKNOWN
     if counting and not _has_mixture(template.emissions):
         restarts = 1
-    trial, trial_labels = _trial_part(template, batch, labels, rng)
+    stretches = Stretches(template, batch, labels, rng)
+    trial, trial_labels = stretches.trial()
     starter = Starter(template, trial, trial_labels, plan.rules.frozen, rng)
     if restarts == 1:
         return Training(starter.fresh(0), batch, labels, plan)
@@ -49,19 +49,30 @@ def best_training(
     if trial is not batch:  # nothing in the rest of the data may become impossible
         rules = Rules(rules.frozen | {"bounds"}, CAUTIOUS_PRIORS | dict(rules.priors))
     rough = max(plan.tolerance_for(trial) * (trial is batch), _ROUGH_TOLERANCE * trial.n_frames)
-    scale = batch.n_frames / trial.n_frames
-    search = _Search(starter, replace(plan, rules=rules, tolerance=rough), progress, scale)
+    trial_plan, rearrange = replace(plan, rules=rules, tolerance=rough), starter.can_rearrange
+    search = _Search(starter, trial_plan, progress, batch.n_frames / trial.n_frames)
     try:
         winner = search.race([starter.fresh(index) for index in range(restarts)])
-        if starter.can_rearrange and not counting:
+        if rearrange and not counting:
             winner = search.improved(winner)
+        if trial is batch:
+            winner.tolerance = plan.tolerance_for(batch)
+            return winner
+        runs = [Training(winner.model, batch, labels, plan)]
+        # A rare regime may lie wholly outside the trial, where the winner explains it badly.
+        if not counting and (odd := stretches.with_oddest(winner.model)) is not None:
+            starter = Starter(template, *odd, plan.rules.frozen, rng)
+            search = _Search(starter, trial_plan, None, 1.0)
+            rival = search.race([winner.model, *map(starter.fresh, range(min(restarts, 3)))])
+            rival = search.improved(rival) if rearrange else rival
+            runs.append(Training(rival.model, batch, labels, plan))
+            for run in runs:
+                run.advance(min(plan.max_iterations, _RUN_OFF))
+            return max(runs, key=_merit)
     except ImpossibleSequenceError:
         template.expectations(batch, labels)  # names the place in the caller's data, not the trial
         raise
-    if trial is not batch:
-        return Training(winner.model, batch, labels, plan)
-    winner.tolerance = plan.tolerance_for(batch)
-    return winner
+    return runs[0]
 
 
 class _Search:
@@ -111,25 +122,3 @@ def _merit(run: Training, bonus: float = 0.0) -> tuple[bool, float]:
 def _has_mixture(emissions: Emissions) -> bool:
     parts = emissions.parts if isinstance(emissions, Independent) else ()
     return isinstance(emissions, Mixture) or any(map(_has_mixture, parts))
-
-
-def _trial_part(
-    template: Core, batch: Batch, labels: Ints | None, rng: np.random.Generator
-) -> tuple[Batch, Ints | None]:
-    """Whole sequences or stretches of them, spread through the data."""
-    topology, edges = template.graph.topology, batch.filled
-    wanted = max(TRIAL_FRAMES, 100 * template.emissions.breadth)
-    # Only a chain that can start and stop anywhere can be cut anywhere.
-    if not topology.ends and template.graph.probabilities[: topology.n_states].all():
-        edges = np.union1d(edges, np.arange(0, batch.n_frames, _TRIAL_STRETCH))
-    if batch.n_frames <= 2 * wanted or len(edges) < 3:
-        return batch, labels
-    lengths = np.diff(edges)
-    order = rng.permutation(len(lengths))
-    if labels is not None:  # the few labelled stretches say which state is which
-        unlabelled = np.maximum.reduceat(labels, edges[:-1]) == UNKNOWN
-        order = order[np.argsort(unlabelled[order], kind="stable")]
-    chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), wanted) + 1])
-    bounds = np.r_[0, np.cumsum(lengths[chosen])]
-    frames = np.arange(bounds[-1]) + np.repeat(edges[chosen] - bounds[:-1], lengths[chosen])
-    return Batch(batch.frames[frames], bounds), None if labels is None else labels[frames]

@@ -89,12 +89,12 @@ class Stream:
             ) from None
         tying = core.trellis.tying[:n_states]
         means, variances = (moment[tying] for moment in core.emissions.moments())
-        centre = means.mean(axis=0)  # so that the squares do not cancel
-        offsets = states @ (means - centre)
-        spread = states @ (variances + (means - centre) ** 2) - offsets**2
+        expected, spread = states @ means, states @ variances
+        for shares, mean in zip(states.T, means, strict=True):
+            spread += shares[:, None] * (mean - expected) ** 2
         symbolic = isinstance(core.emissions, Categorical)
         symbols = states @ core.emissions.probabilities[tying] if symbolic else None  # type: ignore[attr-defined]
-        return Forecast(states, offsets + centre, spread, symbols)
+        return Forecast(states, expected, spread, symbols)
 
     def _encoded(self, observations: Any) -> Batch:
         emissions = self._core.emissions

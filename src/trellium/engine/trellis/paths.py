@@ -106,9 +106,7 @@ def best_paths(trellis: Trellis, batch: Batch, count: int) -> list[tuple[Ints, f
     there back to the start. So every path is reached once, in order.
     """
     n_frames, n_states = batch.n_frames, trellis.topology.n_states
-    check_fits(
-        8 * n_frames * (3 * n_states + count), f"{count:,} best paths of {n_frames:,} frames"
-    )
+    check_fits(8 * n_frames * (n_states + count), f"{count:,} best paths of {n_frames:,} frames")
     arcs, rows = trellis.graph.direct_arcs(MAX_PLUS), np.empty((n_frames, n_states))
     for lo, block, total in _forward_rows(trellis, batch, best=True):  # noqa: B007
         rows[lo : lo + len(block)] = block
@@ -133,9 +131,11 @@ def best_paths(trellis: Trellis, batch: Batch, count: int) -> list[tuple[Ints, f
         path[frame] = state
         _trace_back(arcs, rows, path[None], frame, np.empty(0, np.uint64), np.empty(n_states))
         found.append((path, total - loss))
-        losses = np.full((frame, n_states), np.inf)
-        _detours(arcs, rows, path, losses)
-        offer(losses, loss, 0)
+        for lo in range(0, frame, step := trellis.block_frames()):
+            losses = np.full((min(step, frame - lo), n_states), np.inf)
+            _detours(arcs, rows[lo:], path[lo:], losses)
+            offer(losses, loss, lo)
+        waiting[:] = heapq.nsmallest(count - len(found), waiting)
     return found
 
 

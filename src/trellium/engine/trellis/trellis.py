@@ -117,8 +117,11 @@ class Trellis(BlockRunner):
         totals = self._each_block(batch, task)
         return out, math.fsum(totals) + self._refuse_empty(batch)
 
-    def likeliest_states(self, batch: Batch) -> Ints:
-        """Return each frame's most probable state, without holding all the posteriors."""
+    def likeliest_states(self, batch: Batch, peaks: Floats | None = None) -> Ints:
+        """Return each frame's most probable state, without holding all the posteriors.
+
+        `peaks`, if given, gets that state's probability.
+        """
         n_states, states = self.topology.n_states, np.empty(batch.n_frames, np.int64)
 
         def task(room: Room, front: int, back: int, frames: Any, bounds: Ints) -> float:
@@ -128,6 +131,8 @@ class Trellis(BlockRunner):
                     room, batch.frames[lo:hi], bounds, _SMOOTH, out, n_states, link=link
                 )
                 out.reshape(-1, n_states).argmax(axis=1, out=states[lo:hi])
+                if peaks is not None:
+                    peaks[lo:hi] = out[np.arange(0, len(out), n_states) + states[lo:hi]]
                 return result
 
             return self._both_ways(room, batch, front, back, smooth)
