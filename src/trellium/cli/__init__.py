@@ -10,6 +10,7 @@ from trellium.errors import TrelliumError
 
 GROUPS = {
     "hmm": "Learn hidden Markov models from tables, and use them.",
+    "dbn": "Infer and learn with dynamic Bayesian networks.",
     "speech": "Train speech recognisers and transcribe recordings.",
 }
 """Each name is a module of this package with a cyclopts `app`, imported only when it is used."""

@@ -1,0 +1,272 @@
+"""The dynamic Bayesian network."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trellium import store
+from trellium.compute.arrays import Array, Floats
+from trellium.dbn import bif, boyen_koller, conversion, exact, learning, sampling, saving
+from trellium.dbn import particles as particle_filter
+from trellium.dbn.evidence import Evidence, read_evidence
+from trellium.dbn.factoring import always_observed
+from trellium.dbn.network import Network
+from trellium.dbn.nodes import Names, Node, as_names
+from trellium.dbn.results import Beliefs, Explanation, by_sequence, spelled
+from trellium.errors import DataError
+from trellium.hmm import HMM
+from trellium.hmm.checks import Seed, check_count, generator
+from trellium.hmm.results import Fit
+from trellium.hmm.runs import Plan
+from trellium.training import NO_RULES, Progress
+
+Lengths = ArrayLike | None
+Method = Literal["exact", "boyen-koller", "particles"]
+
+DEFAULT_PARTICLES = 10_000
+
+
+class DBN:
+    """Variables whose distributions repeat from step to step. Training returns a new network.
+
+    Evidence is a dict or a DataFrame from variables to their values at each step, with None or
+    NaN for a gap; a variable that is left out is hidden, and a static one may have a single value.
+    Several sequences come as a list, and results then do too, or end to end with their `lengths`.
+    """
+
+    __slots__ = ("_network",)
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._network = Network(nodes)
+
+    def _with(self, network: Network) -> Self:
+        model = object.__new__(type(self))
+        model._network = network
+        return model
+
+    def __repr__(self) -> str:
+        return f"<DBN: {len(self.nodes)} variables, {self.n_parameters:,} parameters>"
+
+    def __getitem__(self, name: str) -> Any:
+        """The node of this name."""
+        return self._network[name]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return self._network.nodes
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters. A probability of zero is not one."""
+        return learning.count_parameters(list(self.nodes))
+
+    def replace(self, *nodes: Node) -> Self:
+        """Return a network with these nodes in place of those of their names, or added."""
+        return type(self)({node.name: node for node in (*self.nodes, *nodes)}.values())
+
+    def read(self, evidence: Any, lengths: Lengths = None) -> Evidence:
+        """Evidence in the one form that every method also accepts, to convert it only once."""
+        return read_evidence(self._network, evidence, lengths)
+
+    def log_likelihood(self, evidence: Any, lengths: Lengths = None) -> float:
+        """ln P(all the evidence), or -inf if it is impossible."""
+        return float(self.log_likelihoods(evidence, lengths).sum())
+
+    def log_likelihoods(self, evidence: Any, lengths: Lengths = None) -> Floats:
+        """ln P(evidence) for each sequence."""
+        return exact.log_likelihoods(self._network, self.read(evidence, lengths))
+
+    def smooth(
+        self, evidence: Any, lengths: Lengths = None, *, variables: Names | None = None
+    ) -> Any:
+        """`Beliefs` given the whole sequence; by default, in the discrete variables with gaps."""
+        given = self.read(evidence, lengths)
+        queries = self._queries(given, variables)
+        return self._beliefs(given, *exact.marginals(self._network, given, queries, True))
+
+    def filter(
+        self,
+        evidence: Any,
+        lengths: Lengths = None,
+        *,
+        variables: Names | None = None,
+        method: Method = "exact",
+        clusters: Iterable[Names] | None = None,
+        particles: int | None = None,
+        seed: Seed = 0,
+    ) -> Any:
+        """`Beliefs` given the evidence up to each step, with no look ahead.
+
+        "boyen-koller" keeps dependence only within `clusters`, lists of names; a variable that
+        is in none is its own. "particles" follows that many samples, by default 10,000.
+        """
+        given = self.read(evidence, lengths)
+        queries = self._queries(given, variables)
+        found = self._filtered(given, queries, method, clusters, particles, seed)
+        return self._beliefs(given, *found)
+
+    def predict(
+        self,
+        evidence: Any,
+        steps: int,
+        lengths: Lengths = None,
+        *,
+        variables: Names | None = None,
+        method: Method = "exact",
+        clusters: Iterable[Names] | None = None,
+        particles: int | None = None,
+        seed: Seed = 0,
+    ) -> Any:
+        """`Beliefs` in every variable for each of the `steps` after each sequence."""
+        given = self.read(evidence, lengths)
+        longer = given.extended(check_count("steps", steps, 1))
+        names = [node.name for node in self.nodes] if variables is None else variables
+        queries = self._queries(longer, names)
+        beliefs, logs = self._filtered(longer, queries, method, clusters, particles, seed)
+        ahead = (longer.bounds[1:, None] - np.arange(steps, 0, -1)).ravel()
+        totals = np.zeros(len(ahead))
+        totals[::steps] = np.add.reduceat(logs, longer.bounds[:-1])
+        shape = replace(given, bounds=steps * np.arange(len(given.bounds)))
+        return self._beliefs(shape, {v: own[ahead] for v, own in beliefs.items()}, totals)
+
+    def decode(self, evidence: Any, lengths: Lengths = None) -> Any:
+        """The most probable `Explanation`: values of all the discrete variables, together."""
+        given = self.read(evidence, lengths)
+        codes, logs = exact.best_codes(self._network, given)
+        discrete = {node.name: codes[v] for v, node in enumerate(self.nodes) if node.values}
+
+        def explanation(own: Mapping[str, Array], total: float) -> Explanation:
+            values = {name: spelled(self[name].values, each) for name, each in own.items()}
+            return Explanation(values, own, total)
+
+        return by_sequence(given, discrete, logs, explanation)
+
+    def sample(self, length: int, count: int | None = None, *, seed: Seed = None) -> Any:
+        """Draw a sequence of every variable, in the form of evidence; with `count`, a list."""
+        length = check_count("length", length, 0)
+        several = 1 if count is None else check_count("count", count, 0)
+        drawn = sampling.sample(self._network, length, several, generator(seed))
+        if count is None:
+            return drawn
+        edges = pairwise(length * k for k in range(count + 1))
+        return [{name: values[lo:hi] for name, values in drawn.items()} for lo, hi in edges]
+
+    def em_step(self, evidence: Any, lengths: Lengths = None) -> tuple[Self, float]:
+        """One EM iteration: the new network, and the log-likelihood under this one."""
+        lesson = learning.Lesson(self._network, self.read(evidence, lengths))
+        network, log_likelihood = lesson.step(self._network)
+        return self._with(network), log_likelihood
+
+    def fit(
+        self,
+        evidence: Any,
+        lengths: Lengths = None,
+        *,
+        max_iterations: int = 1000,
+        tolerance: float | None = None,
+        priors: Mapping[str, Any] | float | None = None,
+        frozen: Names = (),
+        restarts: int = 0,
+        seed: Seed = 0,
+        progress: Progress | None = None,
+    ) -> Fit[Self]:
+        """Train by EM from these parameters and from `restarts` random ones, and keep the best.
+
+        A probability of zero stays zero. Training stops when an iteration gains at most
+        `tolerance` nats, by default 1e-9 per step. `frozen` names variables to leave alone.
+        `priors` is a count added to every cell of every table, or a dict by variable, in which a
+        continuous one has a dict of its emissions' priors.
+        """
+        plan = Plan(NO_RULES, max_iterations=max_iterations, tolerance=tolerance)
+        lesson = learning.Lesson(self._network, self.read(evidence, lengths), frozen, priors)
+        restarts, rng = check_count("restarts", restarts, 0), generator(seed)
+        fit = learning.fitted(self._network, lesson, plan, restarts, rng, progress)
+        fields: dict[str, Any] = vars(fit) | {"model": self._with(fit.model)}
+        return Fit(**fields)
+
+    @classmethod
+    def from_hmm(cls, hmm: HMM, state: str = "state", observation: str | None = None) -> Self:
+        """Two variables. `observation` is by default the HMM's one column, or "observation"."""
+        return cls(conversion.nodes_of(hmm, state, observation))
+
+    def to_hmm(self, most_states: int = 1024) -> HMM:
+        """The variables without children become its columns, and the others its states."""
+        return conversion.flattened(self._network, check_count("most_states", most_states, 1))
+
+    def save(self, path: store.PathLike) -> None:
+        """Write BIF if the name ends in .bif, and otherwise a model file."""
+        if bif.is_bif_name(path):
+            text = self.to_bif()
+            with store.output(path) as file:
+                file.write(text.encode())
+        else:
+            store.save(path, "dbn", self.to_content())
+
+    @classmethod
+    def load(cls, path: store.PathLike) -> Self:
+        """Read BIF or a model file, whichever the content is."""
+        data = store.read_bytes(path)
+        if not data.startswith(b"PK"):
+            return cls(bif.read_nodes(bif.decoded(data, path), store.display_name(path)))
+        content = store.load(path, "dbn")
+        with store.interpreting(path):
+            return cls.from_content(content)
+
+    def to_bif(self) -> str:
+        return bif.text_of(self._network)
+
+    @classmethod
+    def from_bif(cls, text: str) -> Self:
+        return cls(bif.read_nodes(text, "BIF"))
+
+    def to_content(self) -> dict[str, Any]:
+        """The network as plain values and arrays, to save within a larger model."""
+        return {"nodes": [saving.node_content(node) for node in self.nodes]}
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> Self:
+        return cls(map(saving.node_from, content["nodes"]))
+
+    def _queries(self, evidence: Evidence, variables: Names | None) -> list[int]:
+        if variables is not None:
+            return [self._network.number(name) for name in as_names(variables)]
+        observed = always_observed(self._network, evidence) if len(evidence) else set()
+        return [v for v, node in enumerate(self.nodes) if node.values and v not in observed]
+
+    def _beliefs(self, evidence: Evidence, beliefs: dict[int, Array], logs: Floats) -> Any:
+        named = {self.nodes[v].name: own for v, own in beliefs.items()}
+        return by_sequence(evidence, named, logs, Beliefs)
+
+    def _filtered(
+        self,
+        evidence: Evidence,
+        queries: list[int],
+        method: Method,
+        clusters: Iterable[Names] | None,
+        particles: int | None,
+        seed: Seed,
+    ) -> tuple[dict[int, Array], Floats]:
+        for name, value, own in (
+            ("clusters", clusters, "boyen-koller"),
+            ("particles", particles, "particles"),
+        ):
+            if value is not None and method != own:
+                raise DataError(f"{name} goes with the method {own!r}, not {method!r}")
+        if method == "exact":
+            return exact.marginals(self._network, evidence, queries, look_ahead=False)
+        if method == "boyen-koller":
+            return boyen_koller.marginals(self._network, evidence, queries, clusters or ())
+        if method != "particles":
+            raise DataError(
+                f"method is {method!r}, expected 'exact', 'boyen-koller' or 'particles'"
+            )
+        count = DEFAULT_PARTICLES if particles is None else check_count("particles", particles, 1)
+        return particle_filter.marginals(self._network, evidence, queries, count, generator(seed))

@@ -1,0 +1,76 @@
+"""Filtering by weighted samples, whose cost does not depend on the wiring."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from trellium.compute.arrays import Array, Floats, check_fits
+from trellium.compute.semirings import quiet_log
+from trellium.dbn.collectors import blank_beliefs, leaf_beliefs, mark_evidence
+from trellium.dbn.evidence import MISSING, Evidence
+from trellium.dbn.factoring import measurement_scores
+from trellium.dbn.impossible import impossible
+from trellium.dbn.network import Network
+from trellium.dbn.sampling import row_numbers
+from trellium.emissions.categorical import draw_rows
+
+_RESAMPLE_BELOW = 0.5  # of the particles, as an effective number
+
+
+def marginals(
+    network: Network,
+    evidence: Evidence,
+    queries: Collection[int],
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[dict[int, Array], Floats]:
+    """Unseen variables are drawn given their parents, and seen ones weigh the particles."""
+    check_fits(8 * count * (3 * len(network.nodes) + 8), f"a filter of {count:,} particles")
+    beliefs, logs = blank_beliefs(network, queries, len(evidence)), np.zeros(len(evidence))
+    inner, starts = set(network.inner_variables()), evidence.starts()
+    past, weights = np.zeros((len(network.nodes), count), np.int64), np.zeros(count)
+    for step in range(len(evidence)):
+        first, present, leaves = bool(starts[step]), past.copy(), {}
+        if first:
+            weights = np.full(count, -math.log(count))
+        for v in network.order(first):
+            node, code = network.nodes[v], evidence.codes[v, step]
+            conditional = node.at(first)
+            rows = row_numbers(network, conditional, present, past)
+            if v in beliefs and v not in inner:
+                leaves[v] = rows
+            if node.static and not first:
+                weights += quiet_log(1.0 * ((present[v] == code) | (code == MISSING)))
+            elif node.values:
+                table = conditional.distribution.reshape(-1, len(node.values))
+                if code != MISSING:
+                    present[v] = code
+                    weights += quiet_log(table[rows, code])
+                elif v in inner:
+                    present[v] = draw_rows(table, rows, rng)
+            elif code != MISSING:
+                frame = evidence.frames[v][step : step + 1]
+                weights += measurement_scores(conditional, frame)[0, rows]
+            if code != MISSING and weights.max() == -math.inf:
+                verdict = f"fits none of {count:,} particles. It is impossible, or needs more."
+                raise impossible(network, evidence, v, step, verdict)
+        shares = np.exp(weights - weights.max())
+        logs[step] = weights.max() + math.log(shares.sum())
+        weights, shares = weights - logs[step], shares / shares.sum()
+        for v, own in beliefs.items():
+            if v in inner:
+                own[step] = np.bincount(present[v], shares, network.sizes[v])
+                continue
+            conditional = network.nodes[v].at(first)
+            size = math.prod(network.sizes[parent] for parent, _ in network.parents_of(conditional))
+            by_row = np.bincount(leaves[v], shares, size).astype(np.float64, copy=False)
+            own[step] = leaf_beliefs(conditional, by_row[None])[0]
+        past = present
+        if 1 / np.square(shares).sum() < _RESAMPLE_BELOW * count:
+            # One comb of even teeth, which adds less noise than separate draws.
+            ladder = shares.cumsum()
+            comb = (np.arange(count) + 1 - rng.random()) / count * ladder[-1]
+            past, weights = present[:, ladder.searchsorted(comb)], np.full(count, -math.log(count))
+    mark_evidence(beliefs, evidence.codes)
+    return beliefs, logs
