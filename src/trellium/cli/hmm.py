@@ -21,9 +21,11 @@ from trellium.cli.common import (
 )
 from trellium.cli.hmm_options import (
     DESIGN,
+    DYNAMICS,
     LAYOUT,
     TRAINING,
     Design,
+    Dynamics,
     Layout,
     Training,
     parse_states,
@@ -33,14 +35,14 @@ from trellium.errors import DataError
 
 if TYPE_CHECKING:
     from trellium.formats.table import Table
-    from trellium.hmm import HMM
-    from trellium.hmm.tables import Columns, Series
+    from trellium.hmm.tables import Columns
+    from trellium.series import Model, Series
 
 app = App(name="hmm", help="Learn hidden Markov models from tables, and use them.")
 
 _TABLE_HELP = "CSV, TSV, Parquet or .npy, a row per step; - is standard input."
 TablePath = Annotated[str, Parameter(help=_TABLE_HELP)]
-ModelPath = Annotated[str, Parameter(help="A model saved by fit, or by HMM.save.")]
+ModelPath = Annotated[str, Parameter(help="A model saved by fit, or by a model's save method.")]
 
 
 @app.command(sort_key=1)
@@ -53,12 +55,16 @@ def fit(
         Parameter(help="A number; a range such as 2-5, or auto, to choose from; or names, as a,b."),
     ] = None,
     init: Annotated[str | None, Parameter(help="Go on training this saved model.")] = None,
+    standard_errors: Annotated[
+        bool, Parameter(help="Add standard errors to the summary or JSON.", show_default=False)
+    ] = False,
     output: OptionalOutput = None,
     json: Json = False,
     seed: Seed = 0,
     threads: Threads = None,
     layout: Layout = LAYOUT,
     design: Design = DESIGN,
+    dynamics: Dynamics = DYNAMICS,
     training: Training = TRAINING,
     reading: TableOptions = GUESSED,
 ) -> None:
@@ -66,23 +72,30 @@ def fit(
 
     Unless told otherwise, numbers are Gaussian, text is categorical, dates and IDs are left out.
     """
-    _check_purpose(states, init, layout, design, training)
-    options = design.arguments() | training.arguments()
+    shape = design.arguments() | dynamics.arguments()
+    _check_purpose(states, init, layout, shape, training, standard_errors)
+    options = shape | training.arguments()
     with using_threads(threads), progress_bars() as report:
         check_output(output, table)
         report("Reading", 0, None)
-        from trellium.hmm import HMM, description, summary, tables
+        from trellium import series as api
 
         options |= {"seed": seed, "progress": lambda done, _: report("Training", done, None)}
         if init is None:
-            rows = _read_table(table, reading, layout.names())
+            rows = _read_table(table, reading, layout.names() + dynamics.names())
             report("Comparing starts", 0, None)
             wanted = parse_states(states, len(rows))
-            result = tables.fit_table(rows, wanted, **layout.arguments(), **options)
+            result = api.fit_table(rows, wanted, **layout.arguments(), **options)
         else:
-            model = HMM.load(init)
-            result = tables.refit_series(model, _series(model, table, layout, reading), **options)
-        text = as_json(description.describe_fit(result)) if json else summary.summarize_fit(result)
+            model = api.load_model(init)
+            result = api.refit_series(model, _series(model, table, layout, reading), **options)
+        errors = None
+        if standard_errors:
+            report("Standard errors", 0, None)
+            errors = api.table_errors(result, training.start or "free")
+        text = (
+            as_json(api.describe_fit(result, errors)) if json else api.summarize_fit(result, errors)
+        )
         if output is not None:
             result.fit.model.save(output)
     if not result.fit.converged:
@@ -103,6 +116,10 @@ def decode(
         Literal["viterbi", "posterior", "filter"],
         Parameter(help="The best path; each row's likeliest state; or that without look-ahead."),
     ] = "viterbi",
+    residuals: Annotated[
+        Literal["ordinary", "forecast"] | None,
+        Parameter(help="Add pseudo-residuals, given all other rows or only the earlier ones."),
+    ] = None,
     output: Output = "-",
     seed: Seed = 0,
     threads: Threads = None,
@@ -114,13 +131,14 @@ def decode(
         check_output(output, table, model)
         with progress_bars() as report:
             report("Reading", 0, None)
-            from trellium.hmm import HMM, tables
+            from trellium import series as api
 
-            loaded = HMM.load(model)
+            loaded = api.load_model(model)
             series = _series(loaded, table, layout, reading)
             report("Decoding", 0, None)
-            decoding = tables.decode_series(loaded, series, method)
-        _write_table(output, series.table, decoding.columns())
+            columns = api.residual_columns(loaded, series, residuals) if residuals else {}
+            columns |= api.decode_series(loaded, series, method).columns()
+        _write_table(output, series.table, columns)
 
 
 @app.command(sort_key=3)
@@ -144,12 +162,12 @@ def score(
         check_output(output, table, model)
         with progress_bars() as report:
             report("Scoring", 0, None)
-            from trellium.hmm import HMM, description, tables
+            from trellium import series as api
 
-            loaded = HMM.load(model)
-            scores = tables.score_series(loaded, _series(loaded, table, layout, reading))
+            loaded = api.load_model(model)
+            scores = api.score_series(loaded, _series(loaded, table, layout, reading))
         if json:
-            write_text(as_json(description.describe_scores(scores)), output)
+            write_text(as_json(api.describe_scores(scores)), output)
         elif each:
             _write_table(output, None, scores.columns())
         else:
@@ -166,19 +184,25 @@ def sample(
         Parameter(help="Rows per sequence. Default: 100, or until the model ends by itself."),
     ] = None,
     sequences: Annotated[int, Parameter(help="How many sequences to draw.")] = 1,
+    covariates: Annotated[
+        str | None, Parameter(help="A table of the model's covariates, with a row for each step.")
+    ] = None,
     output: Output = "-",
     seed: Seed = 0,
     threads: Threads = None,
+    reading: TableOptions = GUESSED,
 ) -> None:
     """Draw sequences from a model, as CSV with their states."""
     with using_threads(threads):
-        check_output(output, model)
-        from trellium.hmm import HMM, tables
+        check_output(output, model, covariates)
+        from trellium import series as api
 
-        loaded = HMM.load(model)
-        if length is None and loaded.end is None:
+        loaded = api.load_model(model)
+        given = None if covariates is None else _read_table(covariates, reading, _inputs(loaded))
+        if length is None and given is None and getattr(loaded, "end", None) is None:
             length = 100
-        _write_table(output, None, tables.sample_columns(loaded, length, sequences, seed=seed))
+        columns = api.sample_columns(loaded, length, sequences, covariates=given, seed=seed)
+        _write_table(output, None, columns)
 
 
 @app.command(sort_key=5)
@@ -194,10 +218,10 @@ def show(
     """Print a model's parameters, with dwell times and long-run shares."""
     with using_threads(threads):
         check_output(output, model)
-        from trellium.hmm import HMM, description, summary
+        from trellium import series as api
 
-        loaded = HMM.load(model)
-        text = as_json(description.describe(loaded)) if json else summary.summarize(loaded)
+        loaded = api.load_model(model)
+        text = as_json(api.describe(loaded)) if json else api.summarize(loaded)
         write_text(text, output)
 
 
@@ -233,9 +257,9 @@ def plot(
         check_output(output, table, model)
         report("Drawing", 0, None)
         from trellium import plot as plots
-        from trellium.hmm import HMM
+        from trellium import series as api
 
-        chosen, loaded = format or plots.image_format(output), HMM.load(model)
+        chosen, loaded = format or plots.image_format(output), api.load_model(model)
         if table is None or kind == "states":
             figure = plots.state_diagram(loaded)
         else:
@@ -255,10 +279,23 @@ def plot(
 
 
 def _check_purpose(
-    states: str | None, init: str | None, layout: Layout, design: Design, training: Training
+    states: str | None,
+    init: str | None,
+    layout: Layout,
+    shape: dict[str, object],
+    training: Training,
+    standard_errors: bool,
 ) -> None:
+    if standard_errors:
+        clashes = {
+            "--durations": "durations" in shape,
+            "--method viterbi": training.method == "viterbi",
+            "--frozen": training.frozen is not None,
+        }
+        if clash := next(filter(clashes.get, clashes), None):
+            raise DataError(f"--standard-errors cannot go with {clash}")
     if init is not None:
-        if fixed := ["states"] * (states is not None) + list(design.arguments()):
+        if fixed := ["states"] * (states is not None) + list(shape):
             raise DataError(f"--{fixed[0].replace('_', '-')} is for a new model, not for --init")
     elif training.frozen is not None:
         raise DataError("--frozen keeps parameters of a saved model, so it needs --init MODEL")
@@ -272,10 +309,14 @@ def _read_table(path: str, reading: TableOptions, names: list[str]) -> "Table":
     return read_table(path, known_names=names, **vars(reading))
 
 
-def _series(model: "HMM", path: str, layout: Layout, reading: TableOptions) -> "Series":
-    from trellium.hmm.tables import read_series
+def _inputs(model: "Model") -> list[str]:
+    return list(getattr(model, "inputs", model.columns) or ())
 
-    table = _read_table(path, reading, [*layout.names(), *(model.columns or ())])
+
+def _series(model: "Model", path: str, layout: Layout, reading: TableOptions) -> "Series":
+    from trellium.series import read_series
+
+    table = _read_table(path, reading, [*layout.names(), *_inputs(model)])
     return read_series(model, table, **layout.arguments())
 
 

@@ -36,7 +36,8 @@ class Layout:
 @dataclass(frozen=True, kw_only=True)
 class Design:
     emission: str | None = None
-    """gaussian, poisson, categorical, bernoulli or multinomial; or by column: a=poisson,b=..."""
+    """gaussian, student-t, gamma, poisson, negative-binomial, categorical, bernoulli or
+    multinomial; or by column: a=poisson,b=..."""
     covariance: Literal["diagonal", "diag", "full", "tied", "spherical"] | None = None
     """Of Gaussian columns. Default: diagonal."""
     components: int | None = None
@@ -61,9 +62,47 @@ class Design:
         return arguments
 
 
-@Parameter(name="*", group=Group("Training", sort_key=3))
+@Parameter(name="*", group=Group("Regimes and durations", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Dynamics:
+    lags: int | None = None
+    """Regress on this many earlier rows. So many at the start of a sequence get no state."""
+    hamilton: Annotated[bool, Parameter(show_default=False)] = False
+    """Apply the lags to deviations from the regimes' means. Only the means switch by default."""
+    covariates: str | None = None
+    """Regress on these columns, as a,b."""
+    switching: str | None = None
+    """What differs by state in a regression, among means,slopes,lags,variances. Default: all."""
+    transition_covariates: str | None = None
+    """Make transitions logistic in these columns. A row's values govern the move to the next."""
+    durations: str | None = None
+    """Give stays their own distribution: poisson, negative-binomial, geometric, empirical, tailed
+    or uniform; or one for each state, as a,b."""
+    max_duration: int | None = None
+    """The longest empirical duration, or the head of a tailed one. Default: from the data."""
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = {name: value for name, value in _given(self).items() if value is not False}
+        for name in {"covariates", "switching", "transition_covariates", "durations"} & {
+            *arguments
+        }:
+            words = arguments[name] if "covariates" in name else arguments[name].lower()
+            arguments[name] = split(words)
+            if not arguments[name]:
+                raise DataError(f"--{name.replace('_', '-')} is empty")
+        if len(arguments.get("durations", ())) == 1:
+            arguments["durations"] = arguments["durations"][0]
+        return arguments
+
+    def names(self) -> list[str]:
+        return [*split(self.covariates or ""), *split(self.transition_covariates or "")]
+
+
+@Parameter(name="*", group=Group("Training", sort_key=4))
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    start: Literal["free", "stationary"] | None = None
+    """stationary ties the first state to the transitions. Default: free, but for --hamilton."""
     method: Literal["baum-welch", "viterbi"] | None = None
     """Default: baum-welch."""
     restarts: int | None = None
@@ -86,7 +125,7 @@ class Training:
         return arguments
 
 
-LAYOUT, DESIGN, TRAINING = Layout(), Design(), Training()
+LAYOUT, DESIGN, DYNAMICS, TRAINING = Layout(), Design(), Dynamics(), Training()
 
 
 def split(text: str) -> list[str]:

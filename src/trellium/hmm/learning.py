@@ -1,6 +1,6 @@
 """Learn a model from sequences alone."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -65,18 +65,54 @@ def fit(
 ) -> Fit[HMM]:
     """Learn a model with this many `states`, or with states of these names.
 
-    `emission` is "gaussian", "categorical", "poisson", "bernoulli" or "multinomial", for all
-    columns or by column; by default numbers are Gaussian and the rest categorical. With
-    `components`, each state is a mixture. For a table, `columns` chooses what is modelled (by
-    default all but dates and identifiers), and `sequence` and `labels` may name columns.
+    `emission` is "gaussian", "categorical", "poisson", "bernoulli", "multinomial", "student-t",
+    "gamma" or "negative-binomial", for all columns or by column; by default numbers are Gaussian
+    and the rest categorical. With `components`, each state is a mixture. For a table, `columns`
+    chooses what is modelled (by default all but dates and identifiers), and `sequence` and
+    `labels` may name columns.
 
     With every frame labelled this is counting, and `states` may be left out. `pseudocount` is
     added to every count of starts, transitions, symbols and components. `unknown` adds a symbol
     that stands for any not seen in training. Unlabelled states are numbered by rising mean.
     """
     observations = materialised(observations)
-    sequences, sequence = _read(observations, lengths, emission, columns, sequence, labels)
+    sequences, sequence = read_to_learn(observations, lengths, emission, columns, sequence, labels)
     labels = given_labels(observations, labels)
+    blank, priors = template(
+        sequences, states, labels, first_table(observations), sequence,
+        emission=emission, covariance=covariance, components=components, topology=topology,
+        unknown=unknown, min_variance=min_variance, pseudocount=pseudocount, priors=priors,
+    )  # fmt: skip
+    return blank.fit(
+        sequences,
+        labels=labels,
+        method=method,
+        max_iterations=max_iterations,
+        tolerance=tolerance,
+        priors=priors,
+        restarts=check_count("restarts", restarts, 1),
+        seed=seed,
+        progress=progress,
+    )
+
+
+def template(
+    sequences: Sequences,
+    states: int | Sequence[Hashable] | None,
+    labels: Any,
+    table: Any,
+    sequence: str | None,
+    *,
+    emission: Kinds = None,
+    covariance: Covariance = "diagonal",
+    components: int = 1,
+    topology: Shape = "ergodic",
+    unknown: Hashable = None,
+    min_variance: Any = None,
+    pseudocount: float = 0.0,
+    priors: Mapping[str, Any] | None = None,
+) -> tuple[HMM, Mapping[str, Any]]:
+    """A blank model for `sequences`, which were read from `table`, and the priors to train with."""
     if not sequences.values.size:
         raise DataError("there are no observations to learn from")
     check_values_present(sequences)
@@ -90,34 +126,22 @@ def fit(
         raise DataError(f"pseudocount is {pseudocount!r}, expected zero or more")
     components = check_count("components", components, 1)
     check_fits(1000 * count * components, f"a model of {count * components:,} components")
-    kinds = kinds_by_column(sequences, emission, first_table(observations))
+    kinds = kinds_by_column(sequences, emission, table)
     emissions = blank_emissions(
         sequences, count, kinds, covariance, components, min_variance, unknown
     )
     build = ergodic if topology == "ergodic" else left_to_right
-    template = build(emissions, states=names, columns=sequences.columns, sequence_column=sequence)
-    priors = checked_rules(template.core, (), priors).priors
-    counted = [
-        name for name in template.core.parameter_counts() if name in _COUNTED and pseudocount
-    ]
+    blank = build(emissions, states=names, columns=sequences.columns, sequence_column=sequence)
+    priors = checked_rules(blank.core, (), priors).priors
+    counted = [name for name in blank.core.parameter_counts() if name in _COUNTED and pseudocount]
     if unknown is not None and not pseudocount and "probabilities" not in priors:
         raise DataError(
             "the unknown symbol is never counted, so it needs a pseudocount such as 0.1"
         )
-    return template.fit(
-        sequences,
-        labels=labels,
-        method=method,
-        max_iterations=max_iterations,
-        tolerance=tolerance,
-        priors=dict.fromkeys(counted, pseudocount) | dict(priors),
-        restarts=check_count("restarts", restarts, 1),
-        seed=seed,
-        progress=progress,
-    )
+    return blank, dict.fromkeys(counted, pseudocount) | dict(priors)
 
 
-def _read(
+def read_to_learn(
     observations: Any,
     lengths: Lengths,
     emission: Kinds,
@@ -195,15 +219,16 @@ def choose_states(
     lengths: Lengths = None,
     *,
     criterion: Literal["aic", "bic"] = "bic",
+    learn: Callable[..., Fit[Any]] = fit,
     **options: Any,
 ) -> Selection:
-    """Fit each number of states; `options` are those of `fit`."""
+    """Fit each number of states; `options` are those of `learn`, which may be `regimes.fit`."""
     if criterion not in ("aic", "bic"):
         raise DataError(f"criterion is {criterion!r}, expected 'aic' or 'bic'")
     observations = materialised(observations)
     if isinstance(candidates, int):
         raise DataError(f"candidates is {candidates}, expected several, such as range(1, 5)")
-    fits = {count: fit(observations, count, lengths, **options) for count in candidates}
+    fits = {count: learn(observations, count, lengths, **options) for count in candidates}
     if not fits:
         raise DataError("there are no numbers of states to choose from")
     return Selection(fits, criterion)

@@ -1,16 +1,15 @@
-"""Fit, decode, score and sample with tables: what the `trellium hmm` commands call."""
+"""Fit, decode and score with tables. Any model with the verbs of `HMM` will do."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from trellium.compute.arrays import Array, Floats, Ints, check_fits
+from trellium.compute.arrays import Array, Floats, Ints
 from trellium.errors import DataError
 from trellium.formats.table import Factors, Table
-from trellium.hmm.checks import Seed, check_count
 from trellium.hmm.learning import Selection, choose_states, fit
 from trellium.hmm.model import HMM
 from trellium.hmm.results import Fit
@@ -34,7 +33,6 @@ __all__ = [
     "fit_table",
     "read_series",
     "refit_series",
-    "sample_columns",
     "score_series",
 ]
 
@@ -44,7 +42,7 @@ Columns = dict[str, Array | Factors]
 
 @dataclass(frozen=True, eq=False)
 class TableFit:
-    fit: Fit[HMM]
+    fit: Fit[Any]
     series: Series
     selection: Selection | None = None
     """Every fit, if several numbers of states were tried."""
@@ -60,21 +58,26 @@ def fit_table(
     emission: str | Mapping[str, str] | None = None,
     keep_order: bool = False,
     criterion: Literal["aic", "bic"] = "bic",
+    learn: Callable[..., Fit[Any]] = fit,
+    beside: Sequence[str] = (),
     **options: Any,
 ) -> TableFit:
-    """Learn a model from a table; `options` are those of `trellium.fit`.
+    """Learn a model from a table; `options` are those of `learn`.
 
     `states` is a number, a range of numbers to choose from by `criterion`, or names. Without
     `labels`, names go to the states in order of rising mean. Dates, identifiers and notes are
-    left out with a warning, unless `columns` names them.
+    left out with a warning, unless `columns` names them. The numbers in the columns `beside` are
+    not modelled, but follow those that are.
     """
     sequence, labels = (name and table.find(name) for name in (sequence, labels))
     if columns is None:
         asked = map(table.find, emission) if isinstance(emission, Mapping) else ()
-        columns = choose_columns(table, [sequence, labels], asked)
-    names = distinct_columns(table, columns, [sequence, labels])
+        columns = choose_columns(table, [sequence, labels, *beside], asked)
+    names = distinct_columns(table, columns, [sequence, labels, *beside])
+    extra = distinct_columns(table, beside, [sequence, labels]) if beside else []
     kinds = choose_kinds(table, names, emission)
     values = {n: values_to_learn(table, n, kind) for n, kind in zip(names, kinds, strict=True)}
+    values |= {name: values_to_learn(table, name, "gaussian") for name in extra}
     known = None
     if labels and isinstance(states, list | tuple):
         known = known_states(table, labels, states)
@@ -83,18 +86,20 @@ def fit_table(
     series = arranged(table, values, sequence, known, keep_order)
     options |= {"emission": kinds, "labels": known}
 
-    def named(found: Fit[HMM]) -> Fit[HMM]:
+    def named(found: Fit[Any]) -> Fit[Any]:
         return dataclasses.replace(found, model=found.model.replace(sequence_column=sequence))
 
     with series.locating_errors():
         if not isinstance(states, range):
-            return TableFit(named(fit(series.sequences, states, **options)), series)
-        fits = choose_states(series.sequences, states, criterion=criterion, **options).fits
+            return TableFit(named(learn(series.sequences, states, **options)), series)
+        fits = choose_states(
+            series.sequences, states, criterion=criterion, learn=learn, **options
+        ).fits
     selection = Selection({count: named(each) for count, each in fits.items()}, criterion)
     return TableFit(selection.best, series, selection)
 
 
-def refit_series(model: HMM, series: Series, **options: Any) -> TableFit:
+def refit_series(model: Any, series: Series, **options: Any) -> TableFit:
     """Go on training `model`; `options` are those of `HMM.fit`, such as `frozen`."""
     with series.locating_errors():
         found = model.fit(series.sequences, labels=series.labels, **options)
@@ -105,7 +110,7 @@ def refit_series(model: HMM, series: Series, **options: Any) -> TableFit:
 
 
 class Decoding(NamedTuple):
-    """By table row."""
+    """By table row. A row that is only conditioned on has state -1, and NaN probabilities."""
 
     names: tuple[Hashable, ...]
     states: Ints
@@ -118,7 +123,7 @@ class Decoding(NamedTuple):
 
 
 def decode_series(
-    model: HMM, series: Series, method: Literal["viterbi", "posterior", "filter"] = "viterbi"
+    model: Any, series: Series, method: Literal["viterbi", "posterior", "filter"] = "viterbi"
 ) -> Decoding:
     """A state and a probability per state for every row.
 
@@ -133,7 +138,7 @@ def decode_series(
         if method == "viterbi":
             states = model.viterbi(series.sequences, labels=series.labels).states
         else:
-            states = probabilities.argmax(axis=1)
+            states = np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
     return Decoding(model.states[: model.n_states], states, probabilities)
 
 
@@ -153,36 +158,12 @@ class Scores(NamedTuple):
         return {"sequence": names, "rows": self.rows, "log_likelihood": self.log_likelihoods}
 
 
-def score_series(model: HMM, series: Series) -> Scores:
+def score_series(model: Any, series: Series) -> Scores:
     with series.locating_errors():
         each = model.log_likelihoods(series.sequences, labels=series.labels)
     return Scores(series.sequence_names or ("1",), np.diff(series.bounds), each)
 
 
-def sample_columns(
-    model: HMM, length: int | None = None, sequences: int = 1, *, seed: Seed = 0
-) -> Columns:
-    """Draw sequences as the columns of a table that the model can read back, plus `state`."""
-    names, rng = column_names(model), np.random.default_rng(seed)
-    rows = check_count("sequences", sequences, 1) * (length if length and model.end is None else 1)
-    check_fits(400 * sequences + 32 * rows * (2 + len(names)), f"a sample of {rows:,} rows")
-    draws = [model.sample(length, seed=rng) for _ in range(sequences)]
-    values = np.concatenate([each.observations.reshape(-1, len(names)) for each in draws])
-    columns: Columns = {}
-    if sequences > 1 or model.sequence_column:
-        numbers = np.repeat(np.arange(1, sequences + 1), [len(each.states) for each in draws])
-        columns[model.sequence_column or _unused("sequence", names)] = numbers
-    columns |= dict(zip(names, values.T, strict=True))
-    states = np.concatenate([each.states for each in draws], dtype=np.int32)
-    return columns | {_unused("state", list(columns)): Factors(states, list(model.states))}
-
-
 def column_names(model: HMM) -> tuple[str, ...]:
     """The model's own, or else what `read_table` calls columns without a header."""
     return model.columns or tuple(f"column{n + 1}" for n in range(model.emissions.n_columns))
-
-
-def _unused(name: str, taken: Sequence[str]) -> str:
-    while name in map(str.casefold, taken):
-        name = f"sampled_{name}"
-    return name

@@ -12,12 +12,15 @@ from trellium.emissions import (
     Bernoulli,
     Categorical,
     Emissions,
+    Gamma,
     Gaussian,
     GaussianMixture,
     Independent,
     Mixture,
     Multinomial,
+    NegativeBinomial,
     Poisson,
+    StudentT,
 )
 from trellium.emissions.base import observation_array
 from trellium.emissions.checks import is_missing
@@ -26,7 +29,16 @@ from trellium.errors import DataError
 from trellium.hmm.checks import warn
 from trellium.hmm.sequences import Sequences, column_names
 
-KINDS = ("gaussian", "categorical", "poisson", "bernoulli", "multinomial")
+KINDS = (
+    "gaussian",
+    "categorical",
+    "poisson",
+    "bernoulli",
+    "multinomial",
+    "student-t",
+    "gamma",
+    "negative-binomial",
+)
 
 Kinds = str | Sequence[str] | Mapping[str, str] | None
 """One kind for every column, one for each, or one for some by name."""
@@ -166,6 +178,16 @@ def _numeric(
     n = values.shape[1]
     if kind == "poisson":
         return Poisson(np.ones((count, n)))
+    if kind == "student-t":
+        if covariance != "diagonal" and n > 1:
+            raise DataError(
+                f"student-t columns are independent, so none has {covariance} covariance"
+            )
+        return StudentT(np.zeros((count, n)), 1.0, 10.0)
+    if kind == "gamma":
+        return Gamma(np.ones((count, n)), 1.0)
+    if kind == "negative-binomial":
+        return NegativeBinomial(np.ones((count, n)), 10.0)
     if kind == "bernoulli":
         return Bernoulli(np.full((count, n), 0.5))
     if kind == "multinomial":

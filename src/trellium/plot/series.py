@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from trellium.compute.arrays import Array, Floats, Ints
 from trellium.emissions import Categorical
 from trellium.emissions.checks import is_missing
-from trellium.hmm import HMM
 from trellium.hmm.table_columns import emissions_by_column
 from trellium.plot.stretch import Stretch, decoded_stretch
 from trellium.plot.style import GREY, INK, name_rows, paled, plain, state_colours
+from trellium.series.kinds import Model
 
 _BINS, _DOTS = 1500, 15_000
 """A longer series is drawn from this many summaries and points: a page can show no more."""
@@ -23,7 +24,7 @@ _PANELS, _SYMBOLS, _STACKED_STATES, _BREAKS = 6, 12, 8, 60
 
 
 def series_plot(
-    model: HMM,
+    model: Model,
     observations: Any,
     lengths: Any = None,
     *,
@@ -48,16 +49,16 @@ def series_plot(
     starts = np.linspace(0, len(x), min(len(x), _BINS), endpoint=False).astype(np.int64)
     edges = _edges(x)[np.r_[starts, len(x)]]
     sizes = np.diff(np.r_[starts, len(x)])
-    bins = np.repeat(np.arange(len(starts)), sizes) * model.n_states + stretch.states
-    held = np.bincount(bins, minlength=len(starts) * model.n_states).reshape(len(starts), -1)
+    palette = np.vstack([colours, to_rgba(GREY)])  # state -1 takes the last
+    shades = np.add.reduceat(palette[stretch.states], starts) / sizes[:, None]
     for axes, scorer, name, values in zip(
         panels, scorers, stretch.columns, stretch.values.T, strict=False
     ):
         if isinstance(scorer, Categorical):
-            _draw_symbols(axes, x, values, stretch.states, colours)
+            _draw_symbols(axes, x, values, stretch.states, palette)
         else:
-            _draw_numbers(axes, x, values, starts, stretch, colours)
-        _shade(axes, edges, held / sizes[:, None] @ colours)
+            _draw_numbers(axes, x, values, starts, stretch, palette)
+        _shade(axes, edges, shades)
         axes.set_ylabel(plain(name, 22))
     shares = np.add.reduceat(stretch.posteriors, starts) / sizes[:, None]
     names = model.states[: model.n_states]

@@ -13,21 +13,25 @@ from matplotlib.path import Path
 
 from trellium.compute.arrays import Array
 from trellium.hmm import HMM
-from trellium.hmm.summary import emission_notes
-from trellium.hmm.tables import column_names
 from trellium.plot.style import GREY, INK, name_rows, paled, plain, state_colours
+from trellium.series.kinds import Model
+from trellium.series.outlines import Outline, outline
 
 _DETAILED_STATES, _DRAWN_STATES, _CAPTIONED_ARCS, _ARCS, _NOTES = 8, 64, 25, 100, 3
 _BEND = 0.22
 
 
-def state_diagram(model: HMM) -> Figure:
+def state_diagram(model: Model) -> Figure:
     """Draw states as circles and transitions as arrows; past 64 states, as a matrix.
 
     A silent state is dashed, and one that can end a sequence has a double ring. Where there are
     many transitions, only the likeliest from each state are drawn.
     """
-    count = len(model.states)
+    return _diagram(outline(model))
+
+
+def _diagram(view: Outline) -> Figure:
+    model, count = view.shown, len(view.shown.states)
     if count > _DRAWN_STATES:
         return _matrix(model)
     is_detailed = count <= _DETAILED_STATES
@@ -53,7 +57,7 @@ def state_diagram(model: HMM) -> Figure:
         else:
             curve = _chord(places[source], places[target], radius)
         _draw_arrow(axes, curve, probability, is_captioned, is_detailed)
-    for state, lines in enumerate(_captions(model, is_detailed)):
+    for state, lines in enumerate(_captions(view, is_detailed)):
         is_in_line = is_detailed and np.all(outward == 1j)
         way = -1j if is_in_line else outward[state]
         has_loop = not is_in_line and np.any((sources == state) & (targets == state))
@@ -62,6 +66,8 @@ def state_diagram(model: HMM) -> Figure:
     if len(probabilities) < len(model.arcs[0]):
         note = f"The likeliest {len(sources)} of {len(model.arcs[0]):,} transitions"
         figure.text(0.5, 0, note, ha="center", color=GREY, fontsize=9)
+    if view.caveat:
+        figure.suptitle(plain(f"Transitions{view.caveat}", 80), color=GREY, fontsize=9)
     return figure
 
 
@@ -103,8 +109,9 @@ def _draw_states(axes: Axes, model: HMM, places: Array, radius: float) -> None:
         )
 
 
-def _captions(model: HMM, is_detailed: bool) -> list[list[str]]:
-    notes = emission_notes(model.emissions, column_names(model))[:_NOTES] if is_detailed else []
+def _captions(view: Outline, is_detailed: bool) -> list[list[str]]:
+    model = view.shown
+    notes = view.emitted[:_NOTES] + view.durations if is_detailed else []
     captions = []
     for state in range(len(model.states)):
         ends = [
@@ -114,7 +121,7 @@ def _captions(model: HMM, is_detailed: bool) -> list[list[str]]:
         least = 0.005 if is_detailed else 0.05
         lines = []
         for title, cells in notes if state < model.n_states else ():
-            note = textwrap.wrap(f"{title}: {cells[model.tying[state]]}", 36, max_lines=2)
+            note = textwrap.wrap(f"{title}: {cells[state]}", 36, max_lines=2)
             lines += [plain(line, 36) for line in note]
         captions.append(
             lines + [f"{word} {chance:.2g}" for word, chance in ends if chance >= least]

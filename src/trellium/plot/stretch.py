@@ -7,9 +7,10 @@ import numpy as np
 
 from trellium.compute.arrays import Array, Floats, Ints
 from trellium.errors import DataError
-from trellium.hmm import HMM
 from trellium.hmm.checks import check_count
 from trellium.hmm.tables import column_names
+from trellium.series.kinds import Model
+from trellium.series.outlines import outline
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Stretch:
     columns: tuple[str, ...]
     values: Array
     states: Ints
+    """-1 for a row that is only conditioned on, whose posteriors are zero here."""
     posteriors: Floats
     breaks: Ints
     """Where a sequence other than the first begins."""
@@ -39,7 +41,7 @@ class Stretch:
 
 
 def decoded_stretch(
-    model: HMM,
+    model: Model,
     observations: Any,
     lengths: Any,
     labels: Any,
@@ -60,12 +62,13 @@ def decoded_stretch(
     paths = model.viterbi(given, labels=labels)
     states = in_order([path.states for path in paths] if given.listed else paths.states)
     starts = np.unique([] if given.bounds is None else given.bounds).astype(np.int64) - first
+    names = column_names(outline(model).shown)  # covariates come after these, and are not drawn
     return Stretch(
         first,
-        given.columns or column_names(model),
-        given.values[shown].reshape(len(states), -1),
+        (given.columns or names)[: len(names)],
+        given.values[shown].reshape(len(states), -1)[:, : len(names)],
         states,
-        in_order(model.posteriors(given, labels=labels)),
+        np.nan_to_num(in_order(model.posteriors(given, labels=labels))),
         starts[(starts > 0) & (starts < len(states))],
         None if times is None else given.alongside("times", times)[shown],
     )

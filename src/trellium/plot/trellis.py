@@ -13,12 +13,14 @@ from trellium.errors import DataError
 from trellium.hmm import HMM
 from trellium.plot.stretch import Stretch, decoded_stretch
 from trellium.plot.style import INK, name_rows, plain, state_colours
+from trellium.series.kinds import Model
+from trellium.series.outlines import outline
 
 _STEPS, _MOST_STEPS, _MOST_ARCS, _MOST_CAPTIONS = 30, 500, 3000, 50
 
 
 def trellis_diagram(
-    model: HMM,
+    model: Model,
     observations: Any,
     lengths: Any = None,
     *,
@@ -40,7 +42,7 @@ def trellis_diagram(
     width, height = np.clip(0.34 * length, 4, 16), np.clip(0.5 * count, 1.4, 9)
     figure = Figure((width + 1.2, height + 1.9), layout="constrained")
     axes = figure.subplots()
-    _draw_arcs(axes, model, stretch)
+    _draw_arcs(axes, outline(model).by_row, stretch)
     frames, states = (grid.ravel() for grid in np.indices((length, count)))
     area = (0.75 * 72 * min(width / length, height / count, 0.36)) ** 2
     colours = state_colours(count)[states]
@@ -51,7 +53,10 @@ def trellis_diagram(
     axes.scatter(
         frames, states, area * stretch.posteriors.ravel(), colours, lw=0, zorder=4, rasterized=many
     )
-    path = (np.arange(length, dtype=np.float64), stretch.states.astype(np.float64))
+    path = (
+        np.arange(length, dtype=np.float64),
+        np.where(stretch.states < 0, np.nan, stretch.states),
+    )
     axes.plot(*(np.insert(each, stretch.breaks, np.nan) for each in path), c=INK, lw=2, zorder=3)
     name_rows(axes, model.states[:count])
     axes.invert_yaxis()
