@@ -11,6 +11,14 @@ from cyclopts import Group, Parameter
 from trellium.errors import DataError
 
 _AUTOMATIC_STATES = range(1, 7)
+_EMISSION_HELP = (
+    "gaussian, student-t, gamma, poisson, negative-binomial, categorical, bernoulli or "
+    "multinomial; or by column: a=poisson,b=..."
+)
+_DURATIONS_HELP = (
+    "Give stays their own distribution: poisson, negative-binomial, geometric, empirical, tailed "
+    "or uniform; or one for each state, as a,b."
+)
 
 
 @Parameter(name="*", group=Group("Columns", sort_key=1))
@@ -35,9 +43,7 @@ class Layout:
 @Parameter(name="*", group=Group("A new model", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    emission: str | None = None
-    """gaussian, student-t, gamma, poisson, negative-binomial, categorical, bernoulli or
-    multinomial; or by column: a=poisson,b=..."""
+    emission: Annotated[str | None, Parameter(help=_EMISSION_HELP)] = None
     covariance: Literal["diagonal", "diag", "full", "tied", "spherical"] | None = None
     """Of Gaussian columns. Default: diagonal."""
     components: int | None = None
@@ -66,7 +72,7 @@ class Design:
 @dataclass(frozen=True, kw_only=True)
 class Dynamics:
     lags: int | None = None
-    """Regress on this many earlier rows. So many at the start of a sequence get no state."""
+    """Regress on this many earlier rows. Each sequence's first ones then get no state."""
     hamilton: Annotated[bool, Parameter(show_default=False)] = False
     """Apply the lags to deviations from the regimes' means. Only the means switch by default."""
     covariates: str | None = None
@@ -75,9 +81,7 @@ class Dynamics:
     """What differs by state in a regression, among means,slopes,lags,variances. Default: all."""
     transition_covariates: str | None = None
     """Make transitions logistic in these columns. A row's values govern the move to the next."""
-    durations: str | None = None
-    """Give stays their own distribution: poisson, negative-binomial, geometric, empirical, tailed
-    or uniform; or one for each state, as a,b."""
+    durations: Annotated[str | None, Parameter(help=_DURATIONS_HELP)] = None
     max_duration: int | None = None
     """The longest empirical duration, or the head of a tailed one. Default: from the data."""
 
@@ -102,7 +106,7 @@ class Dynamics:
 @dataclass(frozen=True, kw_only=True)
 class Training:
     start: Literal["free", "stationary"] | None = None
-    """stationary ties the first state to the transitions. Default: free, but for --hamilton."""
+    """How the first state is drawn. Default: free, or with --hamilton stationary."""
     method: Literal["baum-welch", "viterbi"] | None = None
     """Default: baum-welch."""
     restarts: int | None = None
