@@ -12,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trellium.errors import DataError, FileError, TooLargeError, TrelliumError, TrelliumWarning
-from trellium.formats.table import Factors, limits, read_table, write_csv
+from trellium.formats.table import Factors, limits, read_table, read_times, write_csv
 
 pytestmark = pytest.mark.filterwarnings("error::trellium.errors.TrelliumWarning")
 
 CLEAN = "x,n\n1234.5,3\n-2.25,1200\n0.125,5\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = CLEAN.replace(",", " ")
 X, N = [1234.5, -2.25, 0.125], [3, 1200, 5]
 
 
@@ -68,6 +69,12 @@ def npy(array):
         "x;n\n1.234,5;3\n-2,25;1.200\n0,125;5\n",
         "x;n\n1\N{NO-BREAK SPACE}234,5 €;3\n-2,25 €;1 200\n0,125 €;5\n",
         '"x" "n"\n1234.5 3\n-2.25 1200\n0.125 5\n',
+        *(title + SPACED for title in ("Oslo station export\n\n", "Oslo, Norway\n", "Lab 3\n\n")),
+        SPACED.replace(".", ","),
+        '"x,n"\n"1234.5,3"\n"-2.25,1200"\n"0.125,5"\n',
+        'Results\n"x;n"\n"1234,5;3"\n"-2,25;1200"\n"0,125;5"\n',
+        '"x,n"\n"""1,234.5"",3"\n"-2.25,1200"\n"0.125,5"\n',
+        ("Übersicht;\n" + EUROPEAN).encode("cp1252"),
         npy(np.array(list(zip(X, N, strict=True)), [("x", ">f4"), ("n", ">i2")])),
     ],
 )
@@ -99,6 +106,8 @@ def test_without_a_header_the_first_row_is_data(read, content):
         ("x,n\n(mm),(kg)\n1,2\n3,4\n", ":2: .* units", [1, 3]),
         ("year,x\n,-\n1990,1\n1991,3\n", ":2: .* units", [1, 3]),
         ("year,x\n1990,1\n1991,3\n\nSource: a survey", ":5: .* notes", [1, 3]),
+        ("n x\n5 1\n6 3\n\nSource: the met office\n", ":5: .* notes", [1, 3]),
+        ("n x\n5 1\n6 3\n7 4\nProvisional figures\n", ":5: .* notes", [1, 3, 4]),
         ("year,x\n1990,1\n1991,3\nTotal,4\n", ":4: .* summary", [1, 3]),
         ("shop,x\na,1\nb,3\nTotal,4\n", ":4: .* summary", [1, 3]),
         ("x,n\n1,2\n,\n3,4\n", ":3: .* empty row", [1, 3]),
@@ -121,7 +130,7 @@ def test_no_row_below_the_header_is_dropped_silently(read, content, message, exp
         ("x;n\n1.234;1\n5;2\n", {"decimal": ","}, [1234, 5]),
         ("1,5\n2,5\n", {"decimal": ","}, [1.5, 2.5]),
         ("1,5\n2,5\n", {"delimiter": ","}, [1, 2]),
-        ("°C\n1\n2\n".encode("cp1252"), {"encoding": "cp1252"}, [1, 2]),
+        ("x\n1 €\n2 €\n".encode("cp1252"), {"encoding": "cp1252"}, [1, 2]),
     ],
 )
 def test_ambiguity_is_refused_with_the_option_that_settles_it(read, content, options, expected):
@@ -286,3 +295,63 @@ def test_real_tables(shared_data, name, kinds):
         expected = [(column[0], list(column[1:])) for column in zip(*csv.reader(file), strict=True)]
     assert [(name, table.text(name)) for name in table.names] == expected
     assert [table.classify(name).kind for name in table.names] == kinds.split()
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("labels", [["1", "2", "3"], ["Mazda", "Datsun", "Valiant"]])
+def test_row_names_from_r_are_an_index(read, delimiter, quote, labels):
+    rows = [[f"{quote}{name}{quote}" for name in "xn"]]
+    rows += [[f"{quote}{at}{quote}", str(x), str(n)] for at, x, n in zip(labels, X, N, strict=True)]
+    table = read("".join(delimiter.join(row) + "\n" for row in rows))
+    assert (table.numbers("x").tolist(), table.numbers("n").tolist()) == (X, N)
+    assert table.classify("column1").kind == "identifier"
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("x", ["5 kg", "6 kg", "7 kg"]),
+        ("x", ["Jan 01", "Jan 02", "Jan 03"]),
+        ("x", ["1 234", "2 345", "987"]),
+        ('"x"', ['"Smith, Ann"', '"Berg, Bo"', '"Li, Cy"']),
+        ('"x"', ['"Jan 5, 2020"', '"Jan 6, 2020"', '"Jan 7, 2020"']),
+        ('"Rain, mm"', ['"1,5"', '"2,5"', '"3,25"']),
+    ],
+)
+def test_spaces_and_commas_inside_one_column_do_not_split_it(read, header, cells):
+    table = read("\n".join([header, *cells]))
+    assert table.names == (header.strip('"'),)
+    assert table.text(table.names[0]) == [cell.strip('"') for cell in cells]
+
+
+def test_names_with_spaces_above_aligned_columns(read):
+    assert read("Air temp   Load\n1.5        3\n2.5        4\n").names == ("Air temp", "Load")
+
+
+def test_a_typo_in_the_last_spaced_row_is_not_taken_for_a_note(read):
+    with pytest.raises(DataError, match=":5: column 'x' has 'l2'"):
+        read(SPACED + "l2 4\n").numbers("x")
+
+
+def test_undecodable_bytes_matter_only_where_they_are_used(read):
+    with pytest.warns(TrelliumWarning, match=":1: the name .* set encoding"):
+        table = read("Temp °C;Ort\n1,5;Bern\n2,5;Zürich\n".encode("cp1252"))
+    assert table.numbers("temp °C").tolist() == [1.5, 2.5]
+    for use in table.text, table.factorize, lambda _: written(table, {}):
+        with pytest.raises(FileError, match=r":3: column 'Ort' is not utf-8 .* set encoding"):
+            use("Ort")
+    assert read("w\na\ufffd\n").text("w") == ["a\ufffd"]
+
+
+@pytest.mark.parametrize("layout", ["%b %d", "%d-%b"])
+def test_days_without_a_year_run_on_through_months_and_years(read, layout):
+    days = np.arange("2019-11-20", "2020-03-10", dtype="datetime64[D]").tolist()
+    table = read("when,x\n" + "".join(f"{day:{layout}},1.5\n" for day in days))
+    assert set(np.diff(read_times(table, "when", np.arange(len(days))))) == {1}
+
+
+def test_months_with_short_years_stay_months(read):
+    months = np.arange("2001-01", "2004-01", dtype="datetime64[M]")
+    table = read("when,x\n" + "".join(f"{month:%b %y},1.5\n" for month in months.tolist()))
+    np.testing.assert_array_equal(read_times(table, "when", np.arange(36)), months)

@@ -33,12 +33,29 @@ _CLOCK_NAME = re.compile(
     r"( (s|ms|us|ns|sec|seconds|min|h|utc|no|nr|num|number|index))?"
 )
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*|(user|subject|row|seq)id")
-_GROUP_NAME = re.compile(
-    r"(row|record|series|sequence|seq|sentence|subject|participant|patient|session|run|episode"
-    r"|track|group|user|customer|animal|zip|postcode)( (no|nr|num|number|code|index))?"
+_PERSONS = "subject|subj|participant|patient|user|customer"
+_GROUPS = (
+    f"{_PERSONS}|row|record|series|sequence|seq|sentence|session|run|episode|track|group|animal"
+    "|zip|postcode"
 )
+_SOURCES = (
+    "unit|device|station|sensor|machine|store|shop|site|pid|sid|uid|engine|vehicle|meter|node|host"
+    "|speaker|channel|well|plot|batch|lot|serial|account|client|person|player|employee|student"
+    "|member|order|invoice|ticket|receipt|transaction|item|part|product|sku|card|policy|ref"
+)
+"""Alone, these may also head a measurement: a sensor's reading, or the size of a batch."""
+_NUMBERED = "(no|nr|num|number|code|index|key)"
+_PERSON_NAME = re.compile(rf"({_PERSONS})( ({_NUMBERED}|name))?")
+_GROUP_NAME = re.compile(rf"({_GROUPS})( {_NUMBERED})?|(.* )?({_SOURCES}) (no|nr|num|number)")
+_SOURCE_NAME = re.compile(rf"(.* )?({_GROUPS}|{_SOURCES})( ({_NUMBERED}|name))?")
 _INDEX_NAME = re.compile(r"unnamed 0( \d+)?|index level \d+|level 0|rownames")
 _SECONDS_PER_DAY = 86_400
+_PACKED_LAYOUTS = (
+    *("yyyymmdd", "mmddyyyy", "ddmmyyyy", "yymmdd", "mmddyy", "ddmmyy"),
+    *("yyyymmddHH", "yyyymmddHHMM", "yyyymmddHHMMSS"),
+)
+_FIELD_RANGES = {"yyyy": (1800, 2100), "yy": (0, 99), "mm": (1, 12), "dd": (1, 31)}
+_FIELD_RANGES |= {"HH": (0, 24), "MM": (0, 59), "SS": (0, 60)}
 
 
 class Classification(NamedTuple):
@@ -69,8 +86,13 @@ def classify_column(name: object, values: ArrayLike) -> Classification:
     return _classify_text(words, [str(value).strip() for value in present[:1000]])
 
 
+def may_name_sources(name: str) -> bool:
+    """Say whether a column so named could tell which device, place or person a row is from."""
+    return bool(_SOURCE_NAME.fullmatch(_words(name)))
+
+
 def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"(?<=.)#$", " no", name))
     return " ".join(re.findall(r"[^\W_]+", spaced.lower())) or name.strip()
 
 
@@ -96,8 +118,10 @@ def _classify_text(name: str | None, cells: list[str]) -> Classification:
         return Classification("date", f"holds dates or times such as {cells[0]}")
     if name and _CALENDAR_NAME.fullmatch(name):
         return Classification("date", "is named as part of a date")
-    if name and (_ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name)):
+    if name and any(names.fullmatch(name) for names in (_ID_NAME, _INDEX_NAME, _PERSON_NAME)):
         return Classification("identifier", "is named as an identifier")
+    if name and _GROUP_NAME.fullmatch(name) and all(re.search(r"\d", cell) for cell in cells):
+        return Classification("identifier", f"holds codes such as {cells[0]}")
     if len(set(cells)) == len(cells):
         if name == "":
             return Classification("identifier", "is an index without a name")
@@ -112,7 +136,7 @@ def _classify_numbers(name: str | None, values: NDArray[np.float64]) -> Classifi
         if name is not None and (named := _classify_by_name(name, values, is_whole)):
             return named
         rising = values if values[-1] >= values[0] else values[::-1]
-        if reason := _calendar_pattern(rising, is_whole):
+        if reason := (is_whole and _packed_dates(values)) or _calendar_pattern(rising, is_whole):
             return Classification("date", reason)
         if reason := _counter_pattern(rising, is_whole) or _counter_pattern(values, is_whole):
             return Classification("identifier", reason)
@@ -128,15 +152,38 @@ def _classify_by_name(
     # A clock moves one way, except for a jump back where the next sequence starts.
     is_ordered = len(moves) > 0 and max(np.mean(moves > 0), np.mean(moves < 0)) >= 0.9
     is_counting = is_whole and len(moves) > 0 and np.mean(moves == 1) >= 0.6
-    if _INDEX_NAME.fullmatch(name) or (name == "" and (is_ordered or is_counting)):
+    is_distinct = is_whole and len(values) >= 20 and len(np.unique(values)) > 0.9 * len(values)
+    if _INDEX_NAME.fullmatch(name) or (name == "" and (is_ordered or is_counting or is_distinct)):
         return Classification("identifier", "is an index without a name")
     if _CALENDAR_NAME.fullmatch(name) and (is_whole or is_ordered):
         return Classification("date", "is named as a date or part of one")
-    if (_ID_NAME.fullmatch(name) or _GROUP_NAME.fullmatch(name)) and is_whole:
+    is_serial = is_distinct and name.endswith((" no", " nr"))
+    if is_serial or (is_whole and (_ID_NAME.fullmatch(name) or _GROUP_NAME.fullmatch(name))):
         return Classification("identifier", "is named as an identifier")
     may_be_prices = name == "index" and not is_whole
     if _CLOCK_NAME.fullmatch(name) and (is_ordered or is_counting) and not may_be_prices:
         return Classification("identifier", "is named as a time or position and runs in order")
+    return None
+
+
+def _packed_dates(values: NDArray[np.float64]) -> str | None:
+    """Find a layout of digits in which every one of these whole numbers is a date."""
+    if len(values) < 4 or not 1_01_00 < values.min() < values.max() < 1e14:
+        return None
+    for layout in _PACKED_LAYOUTS:
+        fields, rest = {}, values
+        for field in reversed(re.findall(r"y+|..", layout)):
+            rest, fields[field] = np.divmod(rest, 10 ** len(field))
+        ranges = ((fields[field], *_FIELD_RANGES[field]) for field in fields)
+        if rest.any() or not all(low <= v.min() and v.max() <= high for v, low, high in ranges):
+            continue
+        if "yy" in fields:  # pressures in pascals fit too, but do not run through the calendar
+            steps = np.diff(372 * fields["yy"] + 31 * fields["mm"] + fields["dd"])
+            moves = steps[steps != 0]
+            is_ordered = max(np.mean(moves > 0), np.mean(moves < 0)) >= 0.95 if len(moves) else 0
+            if len(moves) < 12 or not is_ordered or not np.ptp(fields["mm"]):
+                continue
+        return f"holds dates written as {layout.lower()}"
     return None
 
 
@@ -145,10 +192,6 @@ def _calendar_pattern(values: NDArray[np.float64], is_whole: bool) -> str | None
     if len(values) < 4 or low == high:
         return None
     is_ordered = np.mean(steps >= 0) >= 0.9
-    if is_whole and low >= 1800_01_01 and high <= 2100_12_31:
-        months, days = values // 100 % 100, values % 100
-        if np.all((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)):
-            return "holds dates written as yyyymmdd"
     is_monthly = is_whole and is_ordered and np.all((values % 100 >= 1) & (values % 100 <= 12))
     if is_monthly and low >= 1800_01 and high <= 2100_12:
         return "holds months written as yyyymm"

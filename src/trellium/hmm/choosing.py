@@ -1,28 +1,153 @@
-"""Which columns hold observations, where the user has not said."""
+"""Which columns hold observations, where the user has not said: for files and DataFrames alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from trellium.compute.arrays import Array, Floats
+from trellium.emissions.checks import is_missing
 from trellium.errors import DataError
-from trellium.formats.columns import classify_column
+from trellium.formats.columns import Classification, classify_column, may_name_sources
 from trellium.hmm.checks import warn
 from trellium.hmm.sequences import column_names, column_values
 
+_SAMPLED_ROWS = 30_000
+_LEAST_BLOCK = 3
+_FEWEST_NOTES = 20  # in fewer rows than this, ordinary words may all differ
+_REMEDY = "To choose for yourself, set columns."
+
 
 def data_columns(table: Any, excluded: Sequence[str | None]) -> list[str]:
-    """The columns that hold observations. Dates and identifiers are left out, with a warning."""
-    chosen, left_out = [], []
-    for name, key in column_names(table).items():
-        if name not in excluded:
-            kind, reason = classify_column(
-                key if isinstance(key, str) else None, column_values(table, name)
-            )
-            if kind in ("number", "text"):
-                chosen.append(name)
-            else:
-                left_out.append(f"{name!r}, which {reason}")
-    if not chosen:
-        raise DataError(f"no column holds observations: {'; '.join(left_out) or 'there are none'}")
+    """`observed_columns` for a DataFrame, a dict of columns or a structured array."""
+    keys = {name: key for name, key in column_names(table).items() if name not in excluded}
+    values = {name: column_values(table, name) for name in keys}
+    found = {
+        name: classify_column(key if isinstance(key, str) else None, values[name])
+        for name, key in keys.items()
+    }
+
+    def sample(name: str) -> Floats:
+        cells = values[name].ravel()[:: sampling_step(len(values[name]))]
+        if cells.dtype.kind in "biuf":
+            return cells.astype(np.float64)
+        if found[name].kind == "number":
+            return np.array([np.nan if _is_gap(cell) else cell for cell in cells], np.float64)
+        codes: dict[str, int] = {}
+        return np.array(
+            [np.nan if _is_gap(c) else codes.setdefault(str(c), len(codes)) for c in cells.tolist()]
+        )
+
+    return observed_columns(found, sample)
+
+
+def sampling_step(n_rows: int) -> int:
+    return n_rows // _SAMPLED_ROWS + 1
+
+
+def observed_columns(
+    found: Mapping[str, Classification],
+    sample: Callable[[str], Floats],
+    asked: Collection[str] = (),
+    prefix: str = "",
+) -> list[str]:
+    """Leave out dates, identifiers and notes, with a warning, unless they are `asked` for.
+
+    `sample` gives a column's every `sampling_step`-th row: its number, or a code for its text, or
+    NaN for a gap. `prefix` opens each message.
+    """
+    kinds = {name: kind for name, (kind, _) in found.items() if name not in asked}
+    left_out = {name: found[name].reason for name in kinds if kinds[name] not in ("number", "text")}
+    samples = {name: sample(name) for name in kinds if name not in left_out}
+    left_out |= {
+        name: "holds a different text on nearly every row"
+        for name, values in samples.items()
+        if kinds[name] == "text" and _is_all_distinct(values)
+    }
+    has_numbers = any(kind == "number" for kind, _ in found.values())
+    doubts = {
+        name: doubt
+        for name, values in samples.items()
+        if name not in left_out and (doubt := _doubt(name, kinds[name], values, has_numbers))
+    }
+    doubts |= {
+        name: "holds states or their probabilities"
+        for name in _decoded_columns(list(found))
+        if name in samples and name not in left_out
+    }
+    # What would be a label beside other columns is the signal if there is nothing else.
+    if len(left_out) + len(doubts) == len(found):
+        doubts = {name: doubt for name, doubt in doubts.items() if may_name_sources(name)}
+    if len(left_out) + len(doubts) < len(found):
+        left_out |= doubts
+    causes = "; ".join(f"{name!r}, which {left_out[name]}" for name in found if name in left_out)
+    if not (chosen := [name for name in found if name not in left_out]):
+        is_unsplit = list(kinds.values()) == ["text"]
+        raise DataError(
+            f"{prefix}no column holds observations; left out {causes or 'all'}. {_REMEDY}"
+            + " If it holds several columns, set delimiter." * (is_unsplit and bool(prefix))
+        )
     if left_out:
-        warn(f"left out {'; '.join(left_out)}. Name the columns to choose for yourself.")
+        warn(f"{prefix}left out {causes}. {_REMEDY}")
+    for name in chosen if len(chosen) > 1 else ():
+        if kinds.get(name) == "number" and _may_number_blocks(samples[name]):
+            warn(
+                f"{prefix}{name!r} is modelled, though each of its values fills one block of rows. "
+                f"If it names sequences, set sequence to {name!r}."
+            )
     return chosen
+
+
+def is_in_blocks(values: Array) -> bool:
+    """Whether there are several values, each in one run of rows, as sequence names are."""
+    runs = 1 + np.count_nonzero(np.diff(values))
+    return bool(1 < runs <= len(values) / _LEAST_BLOCK and runs == len(np.unique(values)))
+
+
+def _doubt(name: str, kind: str, values: Floats, has_numbers: bool) -> str | None:
+    """Why a column of numbers or text looks like a label for its rows."""
+    is_source = may_name_sources(name)
+    if kind == "number" and not (is_source and _is_whole(values)):
+        return None
+    present = values[~np.isnan(values)]
+    distinct = len(np.unique(present))
+    if distinct == 1:
+        return "holds only one value"
+    if is_in_blocks(present):
+        return "names blocks of rows"
+    is_in_turns = np.array_equal(present[distinct:], present[: len(present) - distinct])
+    # Two symbols may well alternate in a real series.
+    if is_in_turns and (is_source or distinct > 2) and len(present) >= _LEAST_BLOCK * distinct:
+        return "names rows in turn"
+    if kind == "text" and has_numbers:
+        if 2 * len(present) < len(values) or 2 * distinct > max(len(present), 8):
+            return "holds notes or names"
+        if is_source:
+            return "is named as an identifier"
+    return None
+
+
+def _is_gap(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else np.ndim(cell) == 0 and is_missing(cell)
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool(np.all(values == np.round(values)))
+
+
+def _is_all_distinct(codes: Floats) -> bool:
+    present = codes[~np.isnan(codes)]
+    return len(present) >= _FEWEST_NOTES and len(np.unique(present)) > 0.9 * len(present)
+
+
+def _may_number_blocks(values: Floats) -> bool:
+    """Sorted counts are in blocks too, but their rare values make short ones."""
+    if not (is_in_blocks(values) and _is_whole(values)):
+        return False
+    return bool(np.unique(values, return_counts=True)[1].min() >= _LEAST_BLOCK)
+
+
+def _decoded_columns(names: list[str]) -> list[str]:
+    """What decoding or sampling would have added: `state`, and then only its probabilities."""
+    added = names[names.index("state") :] if "state" in names else []
+    return added if all(name.startswith("p_") for name in added[1:]) else []

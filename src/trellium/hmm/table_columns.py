@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from trellium.compute.arrays import Array
+from trellium.compute.arrays import Array, Floats
 from trellium.emissions import Categorical, Emissions, Independent, Mixture
 from trellium.errors import DataError, TrelliumWarning
 from trellium.formats.table import Factors, Table
+from trellium.hmm import choosing
 from trellium.hmm.evidence import UNKNOWN
 from trellium.hmm.model import HMM
 
 _FEW_SYMBOLS = 50
 """Among so few symbols, NA is a gap. In a vocabulary it is a word."""
 _MISSING_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
-_LEAST_BLOCK = 3
 
 
 def warn(table: Table, message: str) -> None:
@@ -27,54 +27,23 @@ def choose_columns(
     table: Table, excluded: Iterable[str | None], asked: Iterable[str] = ()
 ) -> list[str]:
     """The columns that hold observations. Those `asked` for count, whatever they look like."""
-    kept, excluded = set(asked), set(excluded)
+    excluded, step = set(excluded), choosing.sampling_step(len(table))
     found = {name: table.classify(name) for name in table.names if name not in excluded}
-    has_numbers = any(kind == "number" for kind, _ in found.values())
-    measured = {name for name, (kind, _) in found.items() if kind in ("number", "text")}
-    decoded, left_out = measured & _decoded_columns(table), {}
-    for name, (kind, reason) in found.items():
-        if name in kept:
-            continue
-        if name in decoded and decoded != measured:
-            left_out[name] = "holds states or their probabilities"
-        elif kind == "number":
-            continue
-        elif kind != "text":
-            left_out[name] = reason
-        elif has_numbers and (doubt := _why_not_categories(table.factorize(name))):
-            left_out[name] = doubt
-    causes = "; ".join(f"{name!r}, which {reason}" for name, reason in left_out.items())
-    if len(left_out) == len(found):
-        raise DataError(
-            f"{table.source}: no column holds observations; left out {causes or 'all'}. "
-            "To choose for yourself, set columns."
-        )
-    if left_out:
-        warn(table, f"left out {causes}. To choose for yourself, set columns.")
-    return [name for name in found if name not in left_out]
 
+    def sample(name: str) -> Floats:
+        if found[name].kind == "text":
+            codes = table.factorize(name).codes[::step]
+            return np.where(codes < 0, np.nan, codes)
+        # Only whole numbers can be labels, and those need no decimal mark.
+        cells = table.cells(name).gather_every(step)
+        plain = cells if cells.dtype.is_numeric() else cells.str.strip_chars()
+        return plain.cast(float, strict=False).to_numpy()
 
-def _decoded_columns(table: Table) -> set[str]:
-    """What decoding or sampling would have added: `state`, and then only its probabilities."""
-    if "state" not in table.names:
-        return set()
-    after = table.names[table.names.index("state") + 1 :]
-    return {"state", *after} if all(name.startswith("p_") for name in after) else set()
-
-
-def _why_not_categories(text: Factors) -> str | None:
-    present = int(np.count_nonzero(text.codes >= 0))
-    if len(text.values) == 1:
-        return "holds only one value"
-    if 2 * present < len(text.codes) or 2 * len(text.values) > max(present, 8):
-        return "holds notes or names"
-    return "names blocks of rows" if is_in_blocks(text) else None
+    return choosing.observed_columns(found, sample, set(asked), f"{table.source}: ")
 
 
 def is_in_blocks(text: Factors) -> bool:
-    """Whether there are several values, each in one run of rows, as sequence names are."""
-    runs = 1 + np.count_nonzero(np.diff(text.codes))
-    return bool(1 < runs == len(text.values) <= len(text.codes) / _LEAST_BLOCK)
+    return choosing.is_in_blocks(text.codes)
 
 
 def choose_kinds(

@@ -1,8 +1,9 @@
 """Tables: read CSV, TSV, Parquet and .npy as people save them, and write CSV."""
 
 from trellium.formats.columns import Classification, classify_column
+from trellium.formats.table.numbers import is_missing
 from trellium.formats.table.reading import read_table
-from trellium.formats.table.table import Factors, Table
+from trellium.formats.table.table import Factors, Table, fold
 from trellium.formats.table.times import read_times
 from trellium.formats.table.writing import write_csv
 
@@ -11,6 +12,8 @@ __all__ = [
     "Factors",
     "Table",
     "classify_column",
+    "fold",
+    "is_missing",
     "read_table",
     "read_times",
     "write_csv",

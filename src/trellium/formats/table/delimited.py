@@ -13,19 +13,19 @@ import numpy as np
 
 from trellium.errors import FileError, TrelliumWarning
 from trellium.formats.columns import DATE
-from trellium.formats.table.delimiter import SPACES, choose_delimiter
+from trellium.formats.table.delimiter import SPACES, choose_delimiter, has_quoted_rows, unquoted
 from trellium.formats.table.header import find_header
 from trellium.formats.table.limits import check_shape
 from trellium.formats.table.numbers import is_number, parse_numbers, proven_decimal
 from trellium.formats.table.records import Record, split_records
-from trellium.formats.table.table import Table
+from trellium.formats.table.spaced import MAX_FOOTNOTES, with_tabs
+from trellium.formats.table.table import ENCODING_REMEDY, UNDECODED, Table
 
 if TYPE_CHECKING:
     import polars as pl
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 20, 200
 _BLOCK_ROWS = 100_000
-_MAX_FOOTNOTES = 10
 _LINE = "line"
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
 
@@ -38,17 +38,19 @@ def read_delimited(
     decimal: str | None,
     encoding: str | None,
     known_names: Collection[str],
+    rows_are_steps: bool,
 ) -> Table:
     """Parse the bytes of a CSV or TSV file."""
-    data = _as_utf8_lines(data, source, encoding)
+    data, misfit = _as_utf8_lines(data, source, encoding)
     if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(?=\n)', data, re.I):
         delimiter, data = delimiter or declared[1].decode(), data[declared.end() :]
     if not re.search(rb'[^\s,;|"]', data):
         raise FileError(f"{source}: is empty, expected a table")
+    if has_quoted_rows(_opening_lines(data)):
+        data = unquoted(data)
     delimiter = delimiter or choose_delimiter(_opening_lines(data), source, decimal)
     if delimiter == SPACES:
-        data, delimiter = re.sub(rb"(?m)^ +| +$", b"", data), "\t"
-        data = re.sub(rb'("[^"\n]*")|(?m:^(# ))|[ \t]+', lambda m: m[1] or m[2] or b"\t", data)
+        data, delimiter = with_tabs(data, _opening_lines(data)), "\t"
 
     lines = _opening_lines(data)
     records = list(split_records(lines, delimiter))
@@ -59,8 +61,11 @@ def read_delimited(
     header, data_line, doubt = find_header(records, known_names)
     if doubt:
         _warn(f"{source}:{doubt}")
-    width = max((len(row.cells) for row in records if row.line >= data_line), default=1)
-    names = None if header is None else _header_names(header, lines, data_line, width)
+    rows = [row for row in records if row.line >= data_line]
+    width = max((len(row.cells) for row in rows), default=1)
+    names = None if header is None else _header_names(header, rows, lines, delimiter)
+    if misfit and header and (name := next((n for n in header.cells if UNDECODED in n), None)):
+        _warn(f"{source}:{header.line}: the name {name!r} is not {misfit} text. {ENCODING_REMEDY}")
     width = max(width, len(names or ()))
 
     offset = sum(len(line.encode()) + 1 for line in lines[: data_line - 1])
@@ -70,7 +75,7 @@ def read_delimited(
     if frame is None:
         frame = _parse_irregular(body, delimiter, width, data_line, source)
     frame = _without_unused_columns(frame, names, source)
-    frame = _without_blank_rows(frame, body, delimiter, source)
+    frame = _without_blank_rows(frame, body, delimiter, source, rows_are_steps)
     row_count = len(frame)
     frame = _without_summary_row(_without_footnotes(frame, source), source)
     last_line = body[body.rfind(b"\n") + 1 :]
@@ -84,6 +89,7 @@ def read_delimited(
         lines=frame[_LINE].to_numpy(),
         delimiter=delimiter,
         decimal=decimal,
+        misfit_encoding=misfit,
     )
 
 
@@ -91,28 +97,28 @@ def _warn(message: str) -> None:
     warnings.warn(message, TrelliumWarning, stacklevel=2)
 
 
-def _as_utf8_lines(data: bytes, source: str, encoding: str | None) -> bytes:
+def _as_utf8_lines(data: bytes, source: str, encoding: str | None) -> tuple[bytes, str | None]:
+    """Also return the encoding if some bytes do not fit it. They become `UNDECODED`."""
+    misfits = 0
     if encoding or not data.isascii():
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         encoding = encoding or ("utf-16" if is_utf16 else "utf-8")
         try:
-            data = data.decode(encoding).removeprefix("\ufeff").encode()
+            text = data.decode(encoding, "surrogateescape")
         except LookupError:
             raise FileError(f"{source}: {encoding!r} is not a known text encoding") from None
-        except UnicodeError as error:
-            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise FileError(
-                f"{source}:{line}: is not {encoding} text. Save it as UTF-8, or set encoding "
-                "(cp1252 for Western European Windows)."
-            ) from None
-    if b"\0" in data[:100].partition(b"\n")[0]:
+        except UnicodeError:
+            raise FileError(f"{source}: is not {encoding} text. {ENCODING_REMEDY}") from None
+        text, misfits = re.subn("[\ud800-\udfff]", UNDECODED, text.removeprefix("\ufeff"))
+        data = text.encode()
+    if b"\0" in (data if misfits else data[:100].partition(b"\n")[0]):
         raise FileError(f"{source}: is not a text table. If it is UTF-16, set encoding.")
     if b"\r" in data:
         # CR CR LF is what Windows makes of a CSV writer's CR LF in text mode.
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if data.startswith(b"```"):
         data = re.sub(rb"(?m)^```\w*$", b"", data)
-    return data
+    return data, encoding if misfits else None
 
 
 def _opening_lines(data: bytes) -> list[str]:
@@ -122,12 +128,23 @@ def _opening_lines(data: bytes) -> list[str]:
     return (data if stop < 0 else data[:stop]).decode().split("\n", count)[:count]
 
 
-def _header_names(header: Record, lines: list[str], data_line: int, width: int) -> list[str]:
+def _header_names(
+    header: Record, rows: list[Record], lines: list[str], delimiter: str
+) -> list[str]:
+    """R writes row names, and no header cell for them."""
     names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
-    # R writes quoted row names, and no header cell for them.
-    opening = [lines[header.line - 1], *lines[data_line - 1 : data_line]]
-    is_from_r = all(line.startswith('"') and line[-1] not in ",;\t" for line in opening)
-    return ["", *names] if is_from_r and len(names) == width - 1 else names
+    rows = [row for row in rows if len(row.cells) > 1]
+    if {len(row.cells) for row in rows} != {len(names) + 1} or not any(r.cells[-1] for r in rows):
+        return names
+    labels = [row.cells[0].strip() for row in rows]
+    if all(lines[row.line - 1].startswith('"') for row in (header, *rows)):
+        has_row_names = True
+    elif not all(map(str.isdecimal, labels)):
+        has_row_names = not any(map(is_number, labels))
+    else:
+        # The extra cell could come from a decimal comma, unless it counts the rows.
+        has_row_names = delimiter != "," or set(np.diff(np.array(labels, float))) == {1}
+    return ["", *names] if has_row_names and len(set(labels)) == len(labels) else names
 
 
 def _parse_regular(
@@ -188,8 +205,9 @@ def _parse_irregular(
 
 def _overlong_row(source: str, line: int, found: int, expected: int) -> FileError:
     return FileError(
-        f"{source}:{line}: has {found} cells, expected {expected}. Put quotes around any value "
-        "that holds the delimiter (a decimal comma, say), or set delimiter."
+        f"{source}:{line}: has {found} cells, expected {expected}. Name every column in the "
+        "header, put quotes around any value that holds the delimiter (a decimal comma, say), or "
+        "set delimiter."
     )
 
 
@@ -214,7 +232,7 @@ def _without_unused_columns(
 
 
 def _without_blank_rows(
-    frame: pl.DataFrame, body: bytes, delimiter: str, source: str
+    frame: pl.DataFrame, body: bytes, delimiter: str, source: str, rows_are_steps: bool
 ) -> pl.DataFrame:
     columns = frame.drop(_LINE).get_columns()
     is_kept = _is_filled(columns[0])
@@ -233,8 +251,8 @@ def _without_blank_rows(
     bare_delimiters = b"\n" + re.escape(delimiter.encode()) + b"+\n[^\n]"
     if len(inner) and (len(columns) == 1 or re.search(bare_delimiters, body)):
         _warn(
-            f"{source}:{inner[0]}: skipped as an empty row ({len(inner)} in all). "
-            "If it is a step with no observation, write NA in it."
+            f"{source}:{inner[0]}: skipped as an empty row ({len(inner)} in all)."
+            + " If it is a step with no observation, write NA in it." * rows_are_steps
         )
     return kept
 
@@ -243,7 +261,7 @@ def _without_footnotes(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     """Drop closing rows that hold only a phrase, under a first column of numbers or dates."""
     if frame.width < 3:
         return frame
-    for count, (_, first, *others) in enumerate(reversed(frame.tail(_MAX_FOOTNOTES).rows())):
+    for count, (_, first, *others) in enumerate(reversed(frame.tail(MAX_FOOTNOTES).rows())):
         first = (first or "").strip()
         if is_number(first) or DATE.fullmatch(first) or _SUMMARY.fullmatch(first):
             if count:

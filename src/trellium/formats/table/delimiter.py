@@ -6,10 +6,12 @@ from collections import Counter
 from trellium.errors import FileError
 from trellium.formats.table.numbers import is_missing, is_number
 from trellium.formats.table.records import split_records
+from trellium.formats.table.spaced import is_spaced
 
 ONE_COLUMN = "\x1f"  # a separator that typed text does not hold
 SPACES = " "
 _CANDIDATES = "\t;,|"  # in order of preference: commas are the likeliest to be part of a cell
+_QUOTED_ROW = re.compile(rb'(?m)^"((?:[^"\n]|"")*)"$')
 
 
 def choose_delimiter(lines: list[str], source: str, decimal: str | None) -> str:
@@ -17,13 +19,39 @@ def choose_delimiter(lines: list[str], source: str, decimal: str | None) -> str:
     lines = [line for line in lines if line.strip()] or [""]
     scores = {mark: _score(lines, mark) for mark in _CANDIDATES}
     best = max(scores, key=scores.__getitem__)
+    if not (scores[best] and best == "\t") and is_spaced(lines, best if scores[best] else None):
+        return SPACES
     if not scores[best]:
-        if _is_spaced_numbers(lines):
-            return SPACES
         return "\t" if "\t" in lines[0].strip() else ONE_COLUMN
     if best == "," and _commas_are_inside_numbers(lines, source, decimal):
         return ONE_COLUMN
     return best
+
+
+def has_quoted_rows(lines: list[str]) -> bool:
+    """Say whether whole rows are in quotes, as a spreadsheet saves a file it has not split."""
+    lines = [line.strip() for line in lines if line.strip()]
+    if 2 * sum(bool(_QUOTED_ROW.fullmatch(line.encode())) for line in lines) <= len(lines):
+        return False
+    bare = [unquoted(line.encode()).decode() for line in lines]
+    for mark in _CANDIDATES:
+        rows = [record.cells for record in split_records(bare, mark)]
+        ((width, count),) = Counter(map(len, rows)).most_common(1)
+        if width == 1 or 2 * count <= len(rows):
+            continue
+        top, *_, last = 2 * [row for row in rows if len(row) == width]
+        is_header = not any(map(is_number, top)) and any(map(is_number, last))
+        # One column may be quoted for its commas: 1,5 or "Rain, mm" over that, or "Smith, Ann".
+        is_phrase = top[1].startswith(" ")
+        if is_number(mark.join(last)) and (is_phrase or not is_header):
+            return False
+        return is_header or (top is rows[0] and not is_phrase)
+    return False
+
+
+def unquoted(data: bytes) -> bytes:
+    """Undo the quoting of whole rows."""
+    return _QUOTED_ROW.sub(lambda row: row[1].replace(b'""', b'"'), data)
 
 
 def _score(lines: list[str], delimiter: str) -> float:
@@ -60,13 +88,3 @@ def _commas_are_inside_numbers(lines: list[str], source: str, decimal: str | Non
             "Add a header, or set decimal to ',' for one column, or set delimiter to ',' for two."
         )
     return True
-
-
-def _is_spaced_numbers(lines: list[str]) -> bool:
-    rows = [line.split() for line in lines if not line.startswith("#")]
-    return (
-        len({len(row) for row in rows}) == 1
-        and len(rows[0]) > 1
-        and any(map(is_number, rows[-1]))
-        and not all(is_number(line) for line in lines[1:] or lines)  # as 1 234,5 is
-    )

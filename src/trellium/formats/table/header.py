@@ -9,7 +9,8 @@ from trellium.formats.table.numbers import is_missing, is_number
 from trellium.formats.table.records import Record
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[%$€£]|°.?|[a-zµ]+/[a-z]+\d?|units?|[kcmµn]?[gmslvw]|hz|min|usd|eur", re.I
+    r"[(\[].*[)\]]|[%$€£]|[°\ufffd].?|[a-zµ]+/[a-z]+\d?|units?|[kcmµn]?[gmslvw]|hz|min|usd|eur",
+    re.I,
 )
 
 

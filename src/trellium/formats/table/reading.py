@@ -25,12 +25,16 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
     known_names: Collection[str] = (),
+    rows_are_steps: bool = True,
+    content: bytes | None = None,
     threads: int | None = None,
 ) -> Table:
     """Read CSV, TSV, Parquet or .npy, gzipped or not; `-` is standard input.
 
     `delimiter` and `decimal` are worked out unless given. `encoding` is UTF-8, or UTF-16 after
     its mark. `known_names` are columns the caller expects, which helps to find the header.
+    Unless `rows_are_steps`, messages do not speak of observations. `content` stands in for the
+    file if that has been read already, as a pipe can be only once.
     """
     if delimiter is not None:
         delimiter = _DELIMITER_NAMES.get(delimiter.lower(), delimiter)
@@ -39,7 +43,8 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal is {decimal!r}, expected '.' or ','")
     limit_threads(threads)
-    source, data = store.display_name(path), store.read_bytes(path, limit=MAX_BYTES)
+    source = store.display_name(path)
+    data = store.read_bytes(path, limit=MAX_BYTES) if content is None else content
     if data.startswith(b"\x93NUMPY"):
         table = _read_npy(data, source, decimal)
     elif data.startswith(b"PAR1\x15") or data[:4] == data[-4:] == b"PAR1":
@@ -54,6 +59,7 @@ def read_table(
             decimal=decimal,
             encoding=encoding,
             known_names=known_names,
+            rows_are_steps=rows_are_steps,
         )
     if not len(table):
         raise FileError(f"{source}: has no rows of data")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trellium.errors import DataError
+from trellium.errors import DataError, FileError
 from trellium.formats.columns import JUDGED_VALUES, Classification, classify_column
 from trellium.formats.table.numbers import is_number, missing_mask, parse_numbers, proven_decimal
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 _SAMPLE_CELLS = 500
 _LISTED_NAMES = 20
+
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+ENCODING_REMEDY = "Save the file as UTF-8, or set encoding (cp1252 for Western European Windows)."
 
 
 class Factors(NamedTuple):
@@ -33,6 +37,7 @@ class Table:
     """Named columns of equal length. Made by `read_table`; rows count from 0.
 
     `names` are distinct and never blank. `headers` are as the file has them, or None without any.
+    `misfit_encoding` names the file's supposed encoding, if some bytes were not valid in it.
     """
 
     def __init__(
@@ -44,12 +49,14 @@ class Table:
         lines: NDArray[np.uint32] | None = None,
         delimiter: str | None = None,
         decimal: str | None = None,
+        misfit_encoding: str | None = None,
     ) -> None:
         self.source = source
         self.headers = None if headers is None else tuple(header.strip() for header in headers)
         self.names = _distinct_names(self.headers or [""] * len(columns))
         self._columns = dict(zip(self.names, columns, strict=True))
         self._lines, self._delimiter, self._decimal = lines, delimiter, decimal
+        self._misfit_encoding = misfit_encoding
 
     def __len__(self) -> int:
         return len(self._columns[self.names[0]]) if self.names else 0
@@ -83,12 +90,25 @@ class Table:
         """Return a column exactly as it was read."""
         return self._columns[self.find(name)]
 
+    def check_decoded(self, name: str) -> None:
+        """Refuse a column with bytes that could not be decoded. Elsewhere they do no harm."""
+        if self._misfit_encoding is None:
+            return
+        cells = self.cells(name)
+        if len(rows := cells.str.contains(UNDECODED, literal=True).arg_true()):
+            raise FileError(
+                f"{self.place(rows[0])}: column {self.find(name)!r} is not "
+                f"{self._misfit_encoding} text. {ENCODING_REMEDY}"
+            )
+
     def text(self, name: str) -> list[str]:
         """Return the cells as typed, less surrounding spaces. No word counts as missing."""
+        self.check_decoded(name)
         return self._stripped(name).fill_null("").to_list()
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """Return a column as floats, NaN where missing. Any other unreadable cell is an error."""
+        self.check_decoded(name)
         name, cells = self.find(name), self.cells(name)
         if cells.dtype.is_numeric():
             values = cells.cast(float)
@@ -106,6 +126,7 @@ class Table:
 
     def factorize(self, name: str) -> Factors:
         """Code a column's text, in order of first appearance. Only a blank cell is missing."""
+        self.check_decoded(name)
         cells = self.cells(name)
         cells = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(str)
         codes, typed = _factorize(cells)
@@ -155,7 +176,7 @@ class Table:
         if name.strip() in self._columns:
             return [name.strip()]
         spellings = zip(self.names, self.headers or self.names, strict=True)
-        return [own for own, header in spellings if fold(name) in (fold(own), fold(header))]
+        return [own for own, header in spellings if any(_is_alike(name, n) for n in (own, header))]
 
     def _stripped(self, name: str) -> pl.Series:
         return self.cells(name).cast(str).str.strip_chars()
@@ -209,6 +230,13 @@ class Table:
 def fold(name: str) -> str:
     """Return the form in which column names are compared."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+def _is_alike(name: str, other: str) -> bool:
+    """In a name that is partly legible, undecoded bytes stand for any characters beyond ASCII."""
+    if UNDECODED in name + other and re.search("[A-Za-z]", name):
+        name, other = (re.sub(r"[^\0-\x7f]+", UNDECODED, each) for each in (name, other))
+    return fold(name) == fold(other)
 
 
 def _distinct_names(headers: Sequence[str]) -> tuple[str, ...]:

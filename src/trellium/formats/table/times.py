@@ -21,12 +21,16 @@ _DAYS = [
 ]
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _MONTHS = ("%Y %m", "%m %Y", "%B %y", "%B %Y", "%Y %B")
+_YEARLESS = ("%B %d", "%d %B")
+_LEAP_YEAR = "2000"
+_DAYS_IN_FEBRUARY = 28
 
 
 def read_times(table: Table, name: str, rows: NDArray[np.int64]) -> NDArray[Any] | None:
     """Return these rows of a column as datetime64 or as floats; None if they are neither.
 
-    Whether day or month comes first is decided by which gives the most even steps.
+    Whether a number is a day, month or year is decided by which gives the most even steps.
+    Dates without a year are counted in days, from 1 for the first of January.
     """
     import polars as pl
 
@@ -56,17 +60,26 @@ def _written_times(cells: pl.Series) -> NDArray[Any] | None:
     sample = cells.head(_JUDGED_CELLS)
     layouts = [(day + clock, "") for day in _DAYS for clock in _CLOCKS]
     layouts += [(f"{month} %d", " 1") for month in _MONTHS]
+    layouts += [(f"{day} %Y", f" {_LEAP_YEAR}") for day in _YEARLESS]
     unevenness = {}
     for layout, suffix in layouts:
-        times = _parsed(sample + suffix, layout)
-        if (times >= np.datetime64("1000")).mean() >= 0.9:
-            steps = np.abs(np.diff(times[~np.isnat(times)]).astype(np.float64))
+        times = _parsed(sample, layout, suffix)
+        is_read = np.isfinite(times) if times.dtype.kind == "f" else times >= np.datetime64("1000")
+        if is_read.mean() >= 0.9:
+            steps = np.abs(np.diff(times[np.isfinite(times)]).astype(np.float64))
+            if _LEAP_YEAR in suffix and len(steps) and np.median(steps) >= _DAYS_IN_FEBRUARY:
+                continue  # Jan 01, Feb 01, ... are the months of 2001
             unevenness[layout, suffix] = steps.std() / (steps.mean() or 1) if len(steps) else 0
     if not unevenness:
         return None
-    layout, suffix = min(unevenness, key=unevenness.__getitem__)
-    return _parsed(cells + suffix, layout)
+    return _parsed(cells, *min(unevenness, key=unevenness.__getitem__))
 
 
-def _parsed(cells: pl.Series, layout: str) -> NDArray[Any]:
-    return cells.str.to_datetime(layout, time_unit="ms", strict=False).to_numpy()
+def _parsed(cells: pl.Series, layout: str, suffix: str) -> NDArray[Any]:
+    times = (cells + suffix).str.to_datetime(layout, time_unit="ms", strict=False).to_numpy()
+    if _LEAP_YEAR not in suffix:
+        return times
+    days: NDArray[Any] = (times - np.datetime64(_LEAP_YEAR)) / np.timedelta64(1, "D") + 1
+    is_read = np.isfinite(days)
+    days[is_read] = np.unwrap(days[is_read], period=366)  # January follows December
+    return days

@@ -34,7 +34,11 @@ def write_csv(
     limit_threads(threads)
     import polars as pl
 
-    columns = [] if table is None else [table.cells(name) for name in table.names]
+    columns = []
+    if table is not None:
+        for name in table.names:
+            table.check_decoded(name)
+            columns.append(table.cells(name))
     columns += [_series(values) for values in extra_columns.values()]
     frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     header = io.StringIO()
