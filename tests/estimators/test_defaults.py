@@ -1,12 +1,23 @@
 """What a user who passes nothing gets, on data that other libraries get wrong."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import trellium
 from trellium import ImpossibleSequenceError, TrelliumWarning
-from trellium.estimators import GMMHMM, CategoricalHMM, GaussianHMM, MultinomialHMM, PoissonHMM
+from trellium.estimators import (
+    GMMHMM,
+    CategoricalHMM,
+    ConvergenceMonitor,
+    GaussianHMM,
+    MultinomialHMM,
+    PoissonHMM,
+)
 
 TYPES = ["spherical", "diag", "full", "tied"]
 STATES = np.arange(300) // 25 % 2
@@ -94,10 +105,63 @@ def test_a_mixture_does_not_collapse_on_rounded_data():
 
 
 @pytest.mark.parametrize("kind", TYPES)
-def test_min_covar_holds(kind):
-    assert np.linalg.eigvalsh(GaussianHMM(2, kind, 3.0).fit(X).covars_).min() >= 3 - 1e-9
-    mixture = GMMHMM(2, 2, 3.0, covariance_type=kind).fit(X).to_hmm().emissions
-    assert np.linalg.eigvalsh(mixture.components.covariance_matrices).min() >= 3 - 1e-9
+@pytest.mark.parametrize("make", [GaussianHMM, GMMHMM])
+def test_min_covar_only_widens_the_start(make, kind):
+    returns = X / 1000
+
+    def variances(min_covar, **options):
+        model = make(2, covariance_type=kind, min_covar=min_covar, **options).fit(returns)
+        emissions = model.to_hmm().emissions
+        return getattr(emissions, "components", emissions).covariance_matrices
+
+    assert_array_equal(variances(1e-3), variances(None))
+    added = variances(1e-3, n_iter=0) - variances(None, n_iter=0)
+    assert_allclose(added, [1e-3 * np.eye(2)] * 2, atol=1e-15)
+    assert np.linalg.eigvalsh(variances(1e-3, params="stm")).min() > 1e-3
+
+
+@pytest.mark.parametrize(("make", "components"), [(GaussianHMM, 1), (GMMHMM, 2)])
+def test_a_native_floor_survives_conversion(make, components):
+    native = trellium.fit(X, 2, components=components, min_variance=[3.0, 5.0]).model
+    trained = pickle.loads(pickle.dumps(make.from_hmm(native))).fit(X).to_hmm()
+    assert_allclose(trained.emissions.variances.reshape(-1, 2).min(axis=0), [3, 5])
+
+
+class Endless(ConvergenceMonitor):
+    converged = False
+
+
+@pytest.mark.parametrize("count", [3, 10])
+@pytest.mark.parametrize("way", ["replaced", "edited", "subclassed"])
+def test_a_users_monitor_sets_the_limits(way, count):
+    model = GaussianHMM(2)
+    if way == "edited":
+        model.monitor_.n_iter, model.monitor_.tol = count, -np.inf
+    else:
+        kind, tol = (Endless, 0.01) if way == "subclassed" else (ConvergenceMonitor, -np.inf)
+        model.monitor_ = kind(tol, count, False)
+    for init_params in "stmc", "stmc", "":
+        assert model.set_params(init_params=init_params).fit(X).monitor_.iter == count
+
+
+def test_a_monitor_with_the_default_limits_is_still_the_users():
+    model = GaussianHMM(4)
+    assert pickle.loads(pickle.dumps(model)).fit(X).monitor_.iter > 10
+    model.monitor_ = ConvergenceMonitor(1e-2, 10, False)
+    assert (model.fit(X).monitor_.n_iter, model.monitor_.tol) == (10, 1e-2)
+
+
+def test_map_decoding_does_not_hold_the_posteriors():
+    model = GaussianHMM(32)
+    chain = {"startprob_": np.ones(32) / 32, "transmat_": np.ones((32, 32)) / 32}
+    assigned(model, **chain, means_=np.arange(32.0)[:, None], covars_=np.ones((32, 1)))
+    x = np.random.default_rng(0).uniform(0, 32, (500_000, 1))
+    model.decode(x, algorithm="map")  # compiling takes memory too
+    tracemalloc.start()
+    model.decode(x, algorithm="map")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(x) * 32 * 8 / 2
 
 
 def test_zeros_stay_zero_through_a_default_start_and_a_prior():

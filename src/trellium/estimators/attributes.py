@@ -60,6 +60,8 @@ class Attributes(Configurable, ABC):
     startprob_: Any
     transmat_: Any
     _columns: tuple[str, ...] | None = None
+    _min_variance: Floats | None = None
+    """The floor of the native model that `from_hmm` was given."""
     _known: tuple[tuple[list[Any], HMM], ...] = ()
     """The last two native models, each with its fingerprint: a fit's start and its result."""
 
@@ -130,6 +132,7 @@ class Attributes(Configurable, ABC):
         estimator = cls(**implied | cls._arguments_for(emissions) | params)
         vars(estimator).update(estimator._values(Core(model.core.graph, emissions, None)))
         estimator._columns = model.columns
+        estimator._min_variance = getattr(emissions, "min_variance", None)
         return estimator
 
     def _fingerprint(self) -> list[Any]:

@@ -26,21 +26,21 @@ def native_covariance(covariance_type: str) -> Covariance:
     return _NATIVE[covariance_type]
 
 
-def variance_floor(min_covar: Any) -> Any:
-    """None, for the floor that follows the data, unless a positive one is given."""
+def check_min_covar(min_covar: Any) -> None:
     if min_covar is not None and not (
         isinstance(min_covar, Real) and 0 <= float(min_covar) < np.inf
     ):
         raise ModelError(f"min_covar is {min_covar!r}, expected a number that is not negative")
-    return min_covar or None
+
+
+def widened(covariance_type: str, compact: Floats, min_covar: float | None) -> Floats:
+    """Add `min_covar` to every variance."""
+    unit = np.eye(compact.shape[-1]) if covariance_type in ("full", "tied") else 1.0
+    return compact + (min_covar or 0.0) * unit
 
 
 def covariance_arguments(emissions: Any) -> dict[str, Any]:
-    floors = emissions.min_variance
-    return {
-        "covariance_type": _TYPES[emissions.covariance],
-        "min_covar": None if floors is None else float(floors.min()),
-    }
+    return {"covariance_type": _TYPES[emissions.covariance]}
 
 
 def compact_shape(covariance_type: str, distributions: tuple[int, ...], n: int) -> tuple[int, ...]:

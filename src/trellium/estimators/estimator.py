@@ -29,8 +29,17 @@ from trellium.hmm.search import best_training
 from trellium.hmm.sequences import Sequences, column_names, is_table
 from trellium.training import Rules
 
+
+class _DefaultTol(float):
+    """Unlike a plain number, this shows that nobody has assigned the same value to a monitor."""
+
+
+class _DefaultCount(int):
+    """As `_DefaultTol`."""
+
+
 RESTARTS = 10
-_HMMLEARN_STOPPING = 1e-2, 10
+_HMMLEARN_STOPPING = _DefaultTol(1e-2), _DefaultCount(10)
 _HMMLEARN_HOOKS = (
     "_init",
     "_do_estep",
@@ -58,7 +67,8 @@ class Estimator(Inference):
     """What the five classes share.
 
     Left at None, `n_iter` and `tol` run to convergence from a default start, and are hmmlearn's
-    10 and 0.01 from a start that is wholly assigned. `implementation` changes nothing.
+    10 and 0.01 from a start that is wholly assigned. A `monitor_` that was replaced or edited
+    sets the limits instead. `implementation` changes nothing.
     """
 
     _prior_arguments: ClassVar["attrgetter[Any]"]
@@ -104,6 +114,10 @@ class Estimator(Inference):
     def _maximised(self, core: Core, expected: Expectations, batch: Batch, rules: Rules) -> Core:
         return core.maximised(expected, batch.frames, rules)
 
+    def _widened(self, covars: Floats) -> Floats:
+        """Starting covariances with `min_covar` added."""
+        return covars
+
     def _observe(self, batch: Batch) -> None:
         """Check the training data against any arguments that describe them."""
 
@@ -131,7 +145,7 @@ class Estimator(Inference):
         monitor._reset()
         for score in history:
             monitor.report(score)
-        for done in range(len(history), stopping[1]):
+        for done in range(len(history), monitor.n_iter):
             if done:
                 if monitor.converged:
                     break
@@ -160,12 +174,19 @@ class Estimator(Inference):
 
     def _instruct_monitor(self, stopping: tuple[float, int, bool]) -> None:
         """Pass on only what has changed, so that settings made on the monitor itself stand."""
+        is_own = self._has_own_monitor()
         for name, old, new in zip(
             ("tol", "n_iter", "verbose"), self._applied, stopping, strict=True
         ):
-            if new != old:
+            if _differ(old, new) and not (is_own and getattr(self, name) is None):
                 setattr(self.monitor_, name, new)
         self._applied = stopping
+
+    def _has_own_monitor(self) -> bool:
+        """Whether the user has replaced the monitor, or edited its limits."""
+        monitor = self.monitor_
+        is_edited = any(map(_differ, (monitor.tol, monitor.n_iter), self._applied))
+        return is_edited or type(monitor) is not ConvergenceMonitor
 
     def _rules(self, emissions: Any) -> Rules:
         options = (
@@ -232,10 +253,17 @@ class Estimator(Inference):
         plan = Plan(held, max_iterations=n_iter, tolerance=max(0.0, tol))
         rng = generator(0 if self.random_state is None else self.random_state)
         run = best_training(template.core, batch, None, plan, RESTARTS, rng, None)
-        history = run.history[:-1] if held.frozen == rules.frozen else []
+        model = template.with_core(run.model)
+        is_only_start = held.frozen != rules.frozen or self._has_own_monitor()
+        history = [] if is_only_start else run.history[:-1]
+        # Covariances that are trained have left their start behind during the search.
+        for each in fresh:
+            if each.native == "variances" and (each.native in rules.frozen or not n_iter):
+                values |= self._values(run.model)
+                values[each.attribute] = self._widened(values[each.attribute])
+                model = self._built(values, columns)
         sortable = ordering.interchangeable(template.core, held)
-        counts = run.counts if history else None
-        return _Start(template.with_core(run.model), batch, *defaults, history, counts, sortable)
+        return _Start(model, batch, *defaults, history, run.counts if history else None, sortable)
 
     def _warn_of_replacing(self, fresh: list[Parameter]) -> None:
         lost = [each for each in fresh if each.attribute in vars(self)]
@@ -246,6 +274,10 @@ class Estimator(Inference):
                 f"fit replaces the assigned {names}; to keep, drop {letters!r} from init_params"
             )
             warnings.warn(message, TrelliumWarning, stacklevel=4)
+
+
+def _differ(old: object, new: object) -> bool:
+    return type(old) is not type(new) or old != new
 
 
 def _named_columns(X: Any) -> tuple[str, ...] | None:

@@ -29,7 +29,8 @@ _FEWEST_FRAMES = 1e-5
 class GaussianHMM(Estimator):
     """Each state emits a normal vector, given by `means_` and `covars_`.
 
-    Training keeps variances at or above `min_covar`, which by default follows the data's scale.
+    `min_covar` only widens the start. Training keeps variances above a floor that follows the
+    data's scale; for another floor, pass `from_hmm` a native model with `min_variance`.
     """
 
     _parameters = (
@@ -101,7 +102,8 @@ class GaussianHMM(Estimator):
 
     def _emissions(self, values: Values) -> Gaussian:
         means = shaped(values, "means_", self.n_components, values.get("n_features"))
-        kind, floor = self.covariance_type, covariances.variance_floor(self.min_covar)
+        covariances.check_min_covar(self.min_covar)
+        kind, floor = self.covariance_type, self._min_variance
         shape = covariances.compact_shape(kind, means.shape[:1], means.shape[1])
         spread = shaped(values, "_covars_", *shape)
         return Gaussian(means, spread, covariances.native_covariance(kind), min_variance=floor)
@@ -113,6 +115,9 @@ class GaussianHMM(Estimator):
         n_states, n = self.n_components, np.size(sequences.values[0])
         spread = covariances.unit_covariances(self.covariance_type, (n_states,), n)
         return {"means_": np.zeros((n_states, n)), "_covars_": spread}
+
+    def _widened(self, covars: Floats) -> Floats:
+        return covariances.widened(self.covariance_type, covars, self.min_covar)
 
     def _emission_priors(self, emissions: Gaussian) -> dict[str, Any]:
         (n_states, n), shape = emissions.means.shape, emissions.variances.shape

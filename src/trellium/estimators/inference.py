@@ -55,9 +55,10 @@ class Inference(Attributes):
             return model.core.trellis.best_path(batch)[::-1]
         if algorithm != "map":
             raise DataError(f"algorithm is {algorithm!r}, expected 'viterbi' or 'map'")
-        posteriors = self.predict_proba(X, lengths)
-        states = posteriors.argmax(axis=1)
-        return float(np.take_along_axis(posteriors, states[:, None], 1).sum()), states
+        model, batch = self._prepared(X, lengths)
+        peaks = np.empty(batch.n_frames)
+        states = model.core.trellis.likeliest_states(batch, peaks)
+        return float(peaks.sum()), states
 
     def predict(self, X: Any, lengths: Lengths = None) -> Ints:
         """The states that `decode` finds."""

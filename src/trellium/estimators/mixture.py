@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trellium.compute.arrays import Floats
 from trellium.emissions import GaussianMixture
 from trellium.engine.batch import Batch
 from trellium.engine.trellis.trellis import Expectations
@@ -25,8 +26,8 @@ class GMMHMM(Estimator):
     """Each state emits from one of `n_mix` normal distributions: `weights_`, `means_`, `covars_`.
 
     `covars_` is (states, n_mix) for "spherical", with one axis of features more for "diag" and
-    two for "full", and (states, features, features) for "tied". Training keeps variances at or
-    above `min_covar`, which by default follows the data's scale.
+    two for "full", and (states, features, features) for "tied". `min_covar` and the floor on
+    variances are as for `GaussianHMM`.
     """
 
     _parameters = (
@@ -86,12 +87,13 @@ class GMMHMM(Estimator):
     def _emissions(self, values: Values) -> GaussianMixture:
         grid, kind = self._grid(), self.covariance_type
         means = shaped(values, "means_", *grid, values.get("n_features"))
+        covariances.check_min_covar(self.min_covar)
         return GaussianMixture(
             shaped(values, "weights_", *grid),
             means,
             shaped(values, "covars_", *covariances.compact_shape(kind, grid, means.shape[2])),
             covariances.native_covariance(kind),
-            min_variance=covariances.variance_floor(self.min_covar),
+            min_variance=self._min_variance,
         )
 
     def _emission_values(self, emissions: GaussianMixture) -> dict[str, Any]:
@@ -108,6 +110,9 @@ class GMMHMM(Estimator):
             "means_": np.zeros((*grid, n)),
             "covars_": covariances.unit_covariances(self.covariance_type, grid, n),
         }
+
+    def _widened(self, covars: Floats) -> Floats:
+        return covariances.widened(self.covariance_type, covars, self.min_covar)
 
     def _n_emission_parameters(self, emissions: GaussianMixture) -> int:
         """hmmlearn counts the weights of one state only."""
