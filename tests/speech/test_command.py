@@ -123,3 +123,37 @@ def test_help_imports_nothing_heavy():
         "sys.exit(bool({'numpy', 'numba', 'polars'} & set(sys.modules)))"
     )
     assert b"--method" in subprocess.check_output([sys.executable, "-c", check])
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [
+        ("train all.csv", "all.csv"),
+        ("train all.csv", "clips/ea8000.wav"),
+        ("transcribe all.csv --model model", "all.csv"),
+        ("transcribe all.csv --model model", "./model"),
+        ("transcribe all.csv --model model", "clips/ea8000.wav"),
+        ("features clips/ea8000.wav", "clips/ea8000.wav"),
+    ],
+)
+def test_an_input_is_never_overwritten(run, command, victim):
+    before = Path(victim).read_bytes()
+    status, _, (error,) = run(f"{command} -o {victim}")
+    assert (status, Path(victim).read_bytes()) == (2, before)
+    assert "is also an input" in error
+
+
+@pytest.mark.parametrize("command", ["transcribe --model model", "features"])
+def test_every_command_takes_a_seed_and_threads(run, command):
+    status, out, _ = run(f"{command} clips/ea8000.wav --seed 3 --threads 1")
+    assert (status, out) == (0, run(f"{command} clips/ea8000.wav")[1])
+
+
+def test_a_blank_path_fails_only_its_own_row(run):
+    Path("gap.csv").write_text(Path("all.csv").read_text().replace("\n", "\n,ea\n", 1))
+    cause = "gap.csv:2: the path is blank, expected a recording"
+    status, _, err = run("train gap.csv -o gap")
+    assert (status, err[0]) == (0, f"skipped: {cause}")
+    status, out, err = run("transcribe gap.csv --model model --json")
+    assert (status, len(out), err) == (1, 10, [f"error: {cause}"])
+    assert (json.loads(out[0])["path"], json.loads(out[0])["error"]) == ("", cause)

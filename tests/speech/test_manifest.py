@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from trellium.errors import DataError, FileError
+from trellium.errors import DataError, FileError, TrelliumWarning
 from trellium.speech import list_recordings, read_manifest
 
 
@@ -37,7 +37,6 @@ def test_a_path_from_windows_is_found_and_echoed(tmp_path):
     [
         ("file,text\na.wav,yes\n", "no column 'path'"),
         ("path,speaker\na.wav,ann\n", "no column 'text'"),
-        ("path,text\na.wav,yes\n,no\n", "m.csv:3: the path is blank"),
     ],
 )
 def test_a_gap_is_named(tmp_path, content, cause):
@@ -61,3 +60,9 @@ def test_recordings_and_manifests_are_told_apart(tmp_path, monkeypatch):
     found = list_recordings(["./a.wav", "take", "list", "m.TSV.gz", "absent", "-"])
     assert [one.name for one in found] == ["./a.wav", "take", "b.wav", "c.wav", "absent", "take"]
     assert found[1].read().seconds == found[-1].read().seconds == 0.1
+
+
+def test_a_blank_row_is_not_called_a_step(tmp_path):
+    (tmp_path / "m.csv").write_text("path\na.wav\n\nb.wav\n")
+    with pytest.warns(TrelliumWarning, match=r"m.csv:3: skipped as an empty row \(1 in all\).$"):
+        assert len(read_manifest(tmp_path / "m.csv")) == 2

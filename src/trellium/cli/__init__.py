@@ -1,8 +1,12 @@
 """The `trellium` command. Nothing here or at the top of a group's module may import NumPy."""
 
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
 
 from trellium import __version__
 from trellium.cli.messages import notices, say
@@ -16,12 +20,20 @@ GROUPS = {
 """Each name is a module of this package with a cyclopts `app`, imported only when it is used."""
 
 _BAD_INPUT, _INTERRUPTED, _CLOSED_PIPE = 2, 130, 141
+_KILLED_BY = 128  # plus the signal's number, as shells report it
+
+
+class _Stopped(KeyboardInterrupt):
+    """A signal asked the process to end. As for Ctrl-C, threads stop and drafts are removed."""
+
+    def __init__(self, number: int) -> None:
+        self.status = _KILLED_BY + number
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, by default that of `sys.argv`, and return its exit status."""
     try:
-        with notices():
+        with _stopping_in_order(), notices():
             status = _dispatch(sys.argv[1:] if arguments is None else list(arguments))
         sys.stdout.flush()
         return status
@@ -31,12 +43,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         say("error", f"the job does not fit in memory. {error}")
         return _BAD_INPUT
+    except _Stopped as stop:
+        return stop.status
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         return _CLOSED_PIPE
     finally:
         _drop_unwritable_output()
+
+
+@contextmanager
+def _stopping_in_order() -> Iterator[None]:
+    """Unwind on SIGTERM and SIGHUP, unless the caller handles or ignores them, as nohup does."""
+
+    def stop(number: int, _: object) -> NoReturn:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        raise _Stopped(number)
+
+    may_handle = threading.current_thread() is threading.main_thread()
+    wanted = (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
+    taken = [each for each in wanted if may_handle and signal.getsignal(each) is signal.SIG_DFL]
+    try:
+        for each in taken:
+            signal.signal(each, stop)
+        yield
+    finally:
+        for each in taken:
+            signal.signal(each, signal.SIG_DFL)
 
 
 def _drop_unwritable_output() -> None:

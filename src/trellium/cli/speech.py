@@ -1,5 +1,6 @@
 """`trellium speech`."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
@@ -18,12 +19,14 @@ from trellium.cli.common import (
 from trellium.cli.messages import say
 
 if TYPE_CHECKING:
-    from trellium.speech import Transcript
+    from trellium.speech import Transcript, Utterance
 
 app = App(name="speech")
 
 _SOME_UNREAD = 1
 _LISTED_WORDS = 20
+
+UnusedSeed = Annotated[Seed, Parameter(help="Changes nothing: no choice here is random.")]
 
 
 @app.command(sort_key=1)
@@ -70,8 +73,8 @@ def train(
     with using_threads(threads):
         from trellium import speech, store
 
-        store.check_writable(output)
         utterances = speech.read_manifest(manifest, required=["text"], **vars(reading))
+        store.check_writable(output, inputs=[manifest, *_files(utterances)])
         with progress_bars() as report:
             recognizer, counts, skipped = speech.train_words(
                 utterances,
@@ -106,6 +109,7 @@ def transcribe(
     top: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 5,
     priors: str | None = None,
     output: Output = "-",
+    seed: UnusedSeed = 0,
     threads: Threads = None,
     reading: TableOptions = GUESSED,
 ) -> int:
@@ -125,11 +129,11 @@ def transcribe(
     with using_threads(threads):
         from trellium import speech, store
 
-        store.check_writable(output)
         recognizer = speech.WordRecognizer.load(model)
         if priors is not None:
             recognizer = recognizer.with_priors(priors)
         utterances = speech.list_recordings(inputs, **vars(reading))
+        store.check_writable(output, inputs=[model, *inputs, *_files(utterances)])
         is_batch = len(utterances) > 1 or any(utterance.place for utterance in utterances)
         transcripts = []
         with progress_bars() as report:
@@ -149,7 +153,13 @@ def transcribe(
 
 @app.command(sort_key=3)
 def features(
-    recording: str, /, *, rate: int | None = None, output: Output = "-", threads: Threads = None
+    recording: str,
+    /,
+    *,
+    rate: int | None = None,
+    output: Output = "-",
+    seed: UnusedSeed = 0,
+    threads: Threads = None,
 ) -> None:
     """Write a recording's energy, MFCCs, deltas and formants as CSV, a row per frame.
 
@@ -164,9 +174,14 @@ def features(
         from trellium import speech, store
         from trellium.formats.table import write_csv
 
+        store.check_writable(output, inputs=[recording])
         columns = speech.feature_table(recording, rate=rate)
         with store.output(output) as file:
             write_csv(file, None, columns)
+
+
+def _files(utterances: Iterable["Utterance"]) -> list[str]:
+    return [str(utterance.file) for utterance in utterances if utterance.file]
 
 
 def _line(transcript: "Transcript") -> str:

@@ -8,7 +8,6 @@ from typing import Any
 from trellium import store
 from trellium.errors import DataError, TrelliumError
 from trellium.formats.table import Table, read_table
-from trellium.formats.table.delimited import read_delimited
 from trellium.speech.audio import Audio, AudioLike, as_audio, decode_audio, is_audio
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet"}
@@ -36,11 +35,18 @@ class Utterance:
             is_path = not isinstance(self.audio, Audio | bytes)
             object.__setattr__(self, "name", str(self.audio) if is_path else unnamed)
 
+    @property
+    def file(self) -> store.PathLike | None:
+        """Where the recording will be read from; None if it is in memory."""
+        return None if isinstance(self.audio, Audio | bytes) else self.audio
+
     def read(self) -> Audio:
         """Return the sound. An error names the manifest's line as well as the file."""
         try:
             if isinstance(self.audio, bytes):
                 return decode_audio(self.audio, store.display_name(self.name))
+            if isinstance(self.audio, str) and not self.audio:
+                raise DataError("the path is blank, expected a recording")
             return as_audio(self.audio)
         except TrelliumError as error:
             if not self.place:
@@ -59,7 +65,7 @@ def read_manifest(
 
     `required` names further columns that it must have. Other options go to `read_table`.
     """
-    table = read_table(path, known_names=["path", *required], **table_options)
+    table = read_table(path, known_names=["path", *required], rows_are_steps=False, **table_options)
     return _utterances(table, Path(path).parent, required)
 
 
@@ -82,9 +88,7 @@ def _expanded(path: store.PathLike, table_options: dict[str, Any]) -> list[Utter
         return [Utterance(path)]  # it fails again in its turn, without ending the batch
     if is_audio(data) or b"path" not in data[:8192].replace(b"\0", b"").lower():
         return [Utterance(data, name=str(path))]
-    options = {name: table_options.get(name) for name in ("delimiter", "decimal", "encoding")}
-    table = read_delimited(data, store.display_name(path), known_names=["path"], **options)
-    return _utterances(table, Path(path).parent, ())
+    return read_manifest(path, content=data, **table_options)
 
 
 def _utterances(table: Table, folder: Path, required: Sequence[str]) -> list[Utterance]:
@@ -94,12 +98,10 @@ def _utterances(table: Table, folder: Path, required: Sequence[str]) -> list[Utt
     )
     if not paths:
         raise DataError(f"{table.source}: lists no recordings")
-    if "" in paths:
-        raise DataError(f"{table.place(paths.index(''))}: the path is blank, expected a recording")
     if not Path(table.source).is_file():  # a pipe has no folder of its own
         folder = Path()
     return [
-        Utterance(_locate(folder, written), text, speaker, written, table.place(row))
+        Utterance(written and _locate(folder, written), text, speaker, written, table.place(row))
         for row, (written, text, speaker) in enumerate(zip(paths, texts, speakers, strict=True))
     ]
 

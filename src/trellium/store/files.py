@@ -90,8 +90,10 @@ def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
             _require_write_access(Path(path))
         else:
             probe = _temporary_beside(_replaceable_target(path))
-            probe.touch(exist_ok=False)
-            probe.unlink()
+            try:
+                probe.touch(exist_ok=False)
+            finally:
+                probe.unlink(missing_ok=True)
 
 
 def _read_stream(file: BinaryIO | gzip.GzipFile, name: str, limit: int) -> bytes:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from trellium.errors import DataError
-from trellium.formats.table.table import fold
+from trellium.formats.table import fold
 
 _PUNCTUATION = ' .,;:!?"\u201c\u201d'
 
