@@ -18,7 +18,7 @@ from trellium.dbn import DBN, Discrete, previous  # noqa: E402
 from trellium.engine.factors.program import plan_for  # noqa: E402
 
 STEPS = 100
-PATIENCE = 40  # seconds for pyAgrum on one case
+PATIENCE = 55  # seconds for pyAgrum on one case
 
 
 def case(count, wiring, seed=0):
@@ -103,7 +103,7 @@ def main():
     for count in 4, 12, 16:
         for wiring in "ring", "irregular":
             seconds, beliefs, _ = apart(ours, count, wiring)
-            peer = ["gave up", "", ""]
+            peer = [f"stopped at {PATIENCE}", "", ""]
             if found := apart(theirs, count, wiring, patience=PATIENCE):
                 difference = np.abs(found[1] - beliefs).max()
                 peer = [cell([found[0]]), cell([found[0] / seconds]), f"{difference:.0e}"]

@@ -54,6 +54,14 @@ def test_there_is_a_column_for_each_hidden_value(run, command, table):
     np.testing.assert_allclose(found, np.hstack(list(beliefs.values())), atol=1e-14)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_row_of_bare_delimiters_is_a_step_unless_rows_are_numbered(run, end):
+    table = "noise,heat\n,\nquiet,cool\n,\nloud,hot\n,\n".replace("\n", end)
+    assert run("smooth", table) == run("smooth", table.replace(f"{end},", f"{end}NA,NA"))
+    assert len(frame(run("smooth", table))) == 5
+    assert len(frame(run("smooth", "day,noise\n1,quiet\n,\n2,\n,\n"))) == 2
+
+
 def test_interleaved_sequences_come_back_in_the_tables_order(run):
     table = "pump,noise,note\na,quiet,x\nb,loud,y\na,loud,z\n"
     found = frame(run("smooth", table, "--sequence", "pump", "--ignore", "note", "--with-input"))
@@ -114,6 +122,12 @@ def test_the_picture_has_every_variable_and_arc(run, tmp_path):
     assert sum(type(patch).__name__ == "FancyArrowPatch" for patch in axes.patches) == 3 + 2 * 4
     assert run("plot", None, "-o", tmp_path / "pump.png")[0] == 0
     assert (tmp_path / "pump.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_model_file_can_come_through_a_pipe(run, tmp_path, monkeypatch):
+    MODEL.save(path := tmp_path / "pump.npz")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    assert run("smooth", TABLE, network="-") == run("smooth", TABLE)
 
 
 def test_help_loads_no_numpy():

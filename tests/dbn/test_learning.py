@@ -117,6 +117,12 @@ def test_seen_variables_are_counted_with_their_priors_unless_frozen():
         weather().fit(evidence, frozen="dry")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_restarts_that_do_no_better_leave_the_values_their_meaning(seed):
+    evidence = {"wet": weather().sample(2000, seed=seed)["wet"]}
+    assert weather().fit(evidence, restarts=3, seed=seed).model["wet"].table[1, 1] > 0.7
+
+
 def test_a_start_that_em_cannot_leave_is_warned_of():
     with pytest.warns(TrelliumWarning, match="nothing depends on rain"):
         weather(EVEN, EVEN).fit({"wet": [0, 0, 0, 1, 1, 1]})

@@ -251,11 +251,9 @@ def _reported(rows: "Rows", variables: str | None) -> list[str]:
 
 def _read(network: str, path: str, layout: Layout, reading: TableOptions) -> tuple["Table", "Rows"]:
     from trellium.dbn import DBN, tables
-    from trellium.formats.table import read_table
 
     model, ignored = DBN.load(network), _names(layout.ignore)
-    known = [*tables.column_names(model), *ignored, *_names(layout.sequence)]
-    table = read_table(path, known_names=known, **vars(reading))
+    table = tables.read_steps(model, path, [*ignored, *_names(layout.sequence)], **vars(reading))
     options: dict[str, Any] = vars(layout) | {"ignore": ignored}
     return table, tables.read_rows(model, table, **options)
 

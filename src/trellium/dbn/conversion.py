@@ -38,15 +38,11 @@ def flattened(network: Network, most_states: int) -> HMM:
     leaves = [node for v, node in enumerate(nodes) if v not in inner]
     if not leaves:
         raise ModelError("every variable has children, so an HMM would have nothing to emit")
-    odd = obstacle(factoring)
-    if (
-        uneven := [leaf for leaf in leaves if leaf.first is not None]
-        if odd is None
-        else [nodes[odd]]
-    ):
+    odd = [leaf for leaf in leaves if leaf.first is not None]
+    if (late := obstacle(factoring)) is not None or odd:
         raise ModelError(
-            f"{uneven[0].name}: depends on the slice before, or differs at the first step, "
-            "which an HMM's emissions cannot"
+            f"{(odd[0] if late is None else nodes[late]).name}: depends on the slice before, or "
+            "differs at the first step, which an HMM's emissions cannot"
         )
     chain = Chain(factoring)
     rows = np.column_stack([chain.present(number) for number in chain.scores])

@@ -128,7 +128,7 @@ class Flat:
             return None
         n_factors = len(factoring.terms)
         setup = _SETUP_CYCLES + count**2 * (20 * n_factors + 100)
-        if setup + n_steps * (count**2 / 4 + 5 * count * n_factors) > n_steps * plan.cycles:
+        if setup + n_steps * (count**2 / 6 + 1.5 * count * n_factors) > n_steps * plan.cycles:
             return None
         chain = Chain(factoring)
         start, moves = chain.logs()

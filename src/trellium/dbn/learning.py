@@ -20,6 +20,7 @@ from trellium.hmm.runs import TOLERANCE_PER_FRAME, Plan
 from trellium.training import NO_RULES, Progress, Rules, Run, best_run
 
 _FIRST_ROUND = 10
+_WORTHWHILE_GAIN = 0.1  # nats; less is the same optimum, perhaps with the values' names exchanged
 _THREADED_CYCLES = 3e6
 
 
@@ -93,11 +94,11 @@ class _Training(Run[Network]):
         return self._lesson.step(model)
 
 
-def _merit(run: _Training) -> tuple[bool, float]:
+def _merit(run: _Training, bonus: float = 0.0) -> tuple[bool, float]:
     """A likelihood that is owed to a spike on a few frames ranks below any other."""
     measured = [node for node in run.model.nodes if not node.values]
     spiked = any(own.distribution.collapsed() for node in measured for own in node.conditionals)
-    return not spiked, run.log_likelihood
+    return not spiked, run.log_likelihood + bonus
 
 
 def count_parameters(nodes: list[Node]) -> int:
@@ -118,7 +119,7 @@ def fitted(
     rng: np.random.Generator,
     progress: Progress | None,
 ) -> Fit[Network]:
-    """Race the network's own parameters against `restarts` fresh ones, and finish the winner."""
+    """Train the network's own parameters, unless the best of `restarts` fresh ones does better."""
     evidence, best = lesson.evidence, -math.inf
     tolerance = TOLERANCE_PER_FRAME * len(evidence) if plan.tolerance is None else plan.tolerance
     cycles = exact.step_cycles(network, evidence)
@@ -130,10 +131,14 @@ def fitted(
         if progress is not None:
             progress(0, best)
 
-    runs = [_Training(start, lesson, tolerance) for start in (network, *starts)]
-    threaded = cycles * len(evidence) > _THREADED_CYCLES > cycles
-    run = best_run(runs, plan.max_iterations, _FIRST_ROUND, _merit, threaded, report)
-    run.advance(plan.max_iterations, progress)
+    run = _Training(network, lesson, tolerance).advance(plan.max_iterations, progress)
+    if starts:
+        report(run)
+        runs = [_Training(start, lesson, tolerance) for start in starts]
+        threaded = cycles * len(evidence) > _THREADED_CYCLES > cycles
+        rival = best_run(runs, plan.max_iterations, _FIRST_ROUND, _merit, threaded, report)
+        if _merit(rival.advance(plan.max_iterations, progress)) > _merit(run, _WORTHWHILE_GAIN):
+            run = rival
     if plan.max_iterations:
         _warn_of_symmetry(run.model, lesson)
     count = count_parameters([network.nodes[v] for v in lesson.learned])

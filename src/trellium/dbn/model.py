@@ -216,7 +216,7 @@ class DBN:
         data = store.read_bytes(path)
         if not data.startswith(b"PK"):
             return cls(bif.read_nodes(bif.decoded(data, path), store.display_name(path)))
-        content = store.load(path, "dbn")
+        content = saving.read_content(path, data)
         with store.interpreting(path):
             return cls.from_content(content)
 

@@ -1,25 +1,32 @@
 """Evidence from a table with a row per step, and results as columns to write beside it."""
 
+import re
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from trellium import store
 from trellium.compute.arrays import Array, Ints
 from trellium.dbn.evidence import MISSING, UNKNOWN, Evidence, blank_evidence, encoded, unknown_value
 from trellium.dbn.model import DBN
 from trellium.dbn.nodes import Names, Node, as_names
 from trellium.dbn.results import Beliefs, Explanation
-from trellium.errors import DataError
-from trellium.formats.table import Factors, Table
+from trellium.errors import DataError, TrelliumWarning
+from trellium.formats.table import Factors, Table, read_table
+from trellium.formats.table.limits import MAX_BYTES
 from trellium.formats.table.numbers import is_missing
 from trellium.formats.table.table import fold
 from trellium.hmm.checks import Seed, abridged, check_count
 from trellium.hmm.table_series import arranged
 
 Columns = dict[str, Any]
+
+_BARE_ROW = re.compile(rb"^(?:,+|;+|\t+)\r?$", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,28 @@ class Rows:
 
 def column_names(model: DBN) -> list[str]:
     return [column for node in model.nodes for column in node.columns or [node.name]]
+
+
+def read_steps(model: DBN, path: store.PathLike, known_names: Names = (), **options: Any) -> Table:
+    """As `read_table`, but where every column is a variable, a row of bare delimiters is a step.
+
+    That is how programs write a step with nothing seen. Elsewhere it would have its date or number.
+    """
+    names, data = column_names(model), store.read_bytes(path, limit=MAX_BYTES)
+    read = partial(read_table, path, known_names=[*names, *as_names(known_names)], **options)
+    if not _BARE_ROW.search(data):
+        return read(content=data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TrelliumWarning)
+        table = read(content=data)
+    is_text = table.place(0) == f"{table.source}:{table.line(0)}"
+    if is_text and set(map(fold, table.names)) <= set(map(fold, names)):
+        lines = data.split(b"\n")
+        first = min(table.line(0), len(lines)) - 1
+        while first and _BARE_ROW.fullmatch(lines[first - 1]):
+            first -= 1
+        data = b"\n".join([*lines[:first], _BARE_ROW.sub(rb"NA\g<0>", b"\n".join(lines[first:]))])
+    return read(content=data)
 
 
 def read_rows(

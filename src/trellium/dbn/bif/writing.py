@@ -30,14 +30,12 @@ def is_bif_name(path: store.PathLike) -> bool:
 def check_writable(network: Network) -> None:
     static = {node.name for node in network.nodes if node.static}
     for node in network.nodes:
-        twins = {f"{node.name}0", f"{node.name}t"}
+        taken = {f"{node.name}0", f"{node.name}t"}
+        if node.static:  # x0 and xt would be read back as one changing variable
+            taken = {f"{node.name[:-1]}t"} if node.name.endswith("0") else set()
         if not node.values:
             fault = "is continuous, and BIF holds only tables"
-        elif (
-            static & twins
-            if not node.static
-            else node.name[-1] == "0" and f"{node.name[:-1]}t" in static
-        ):
+        elif taken & static:
             fault = "clashes in BIF with a static variable whose name ends in 0 or t"
         elif len(static) == len(network.nodes):
             fault = "is static like every other variable, and BIF needs one in two slices"
