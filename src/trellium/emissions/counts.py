@@ -76,7 +76,7 @@ def _add_arrangements(
             )
 
 
-class _Counts(Columnwise):
+class Counts(Columnwise):
     term = _Power()
     of_total = False
 
@@ -97,7 +97,7 @@ def _ratio(numerators: Floats, denominators: Floats, previous: Floats) -> Floats
     return np.maximum(ratios, 0)
 
 
-class Poisson(_Counts):
+class Poisson(Counts):
     """Independent counts. `rates` is (distributions, columns), or flat for one column."""
 
     kind = "poisson"
@@ -165,7 +165,7 @@ class Bernoulli(Columnwise):
         return {"probabilities": self.probabilities.size}
 
 
-class Multinomial(_Counts):
+class Multinomial(Counts):
     """Counts of several outcomes per frame. `probabilities` is (distributions, outcomes).
 
     Frames may differ in their totals. If `trials` is given, every frame must have that total;

@@ -14,7 +14,7 @@ from trellium.compute.simd import Vector
 from trellium.emissions.ascent import Weighted, climb
 from trellium.emissions.checks import by_column
 from trellium.emissions.columnwise import Term
-from trellium.emissions.counts import _Counts
+from trellium.emissions.counts import Counts
 from trellium.emissions.shapes import log_gamma, positive, refuse_priors
 from trellium.errors import ModelError
 from trellium.training import Rules
@@ -45,7 +45,7 @@ class _RisingPower(Term):
         return total + _log_gamma(x + a) + simd.select(x == 0, 0.0, x * b)
 
 
-class NegativeBinomial(_Counts):
+class NegativeBinomial(Counts):
     """Independent counts, each with variance `means + means**2 / sizes`.
 
     Both are (distributions, columns), or flat for one column; one number serves for all `sizes`.

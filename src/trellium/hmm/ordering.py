@@ -47,7 +47,8 @@ def _order_keys(emissions: Emissions) -> list[Floats]:
         return [(weights * key.reshape(weights.shape)).sum(axis=1) for key in keys]
     means, variances = emissions.moments()
     # Where a column is constant, its means differ only by rounding.
-    varies = np.ptp(means, axis=0) > 1e-4 * np.sqrt(variances.min(axis=0))
+    spread = np.sqrt(np.nan_to_num(variances.min(axis=0), posinf=0))  # heavy tails have none
+    varies = np.ptp(means, axis=0) > 1e-4 * spread
     return [*means.T[varies], *variances.T]
 
 

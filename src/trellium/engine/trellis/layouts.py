@@ -43,6 +43,11 @@ class Layout(Static, ABC):
     """Whether rows may hold silent states."""
 
     @property
+    def square(self) -> int:
+        """States whose emissions are transposed together."""
+        return min(self.lanes, LANES)
+
+    @property
     def counter(self) -> "Layout":
         """The layout that counts arc uses."""
         return self
@@ -53,6 +58,10 @@ class Layout(Static, ABC):
     def visit(self, arcs: Arcs, which: Any, turn: Any, step: Any) -> tuple[Any, Any]:
         """The place in the row, and the index in `first`, of the vector whose turn it is."""
         return turn, which + (turn >> (self.lanes.bit_length() - 1))
+
+    def held_weights(self, ring: Semiring, arcs: Arcs, weights: Floats, which: Index) -> Any:
+        """What a sweep keeps in registers from step to step."""
+        return 0
 
     def follow(self, pointers: Array, row: Index, state: Any) -> Any:
         """The state from which the best path came to `state`."""
@@ -72,11 +81,12 @@ class Layout(Static, ABC):
         which: Index,
         rows: Floats,
         row: Index,
-        held: Element,
+        held: Any,
     ) -> Element:
         """Sum source times weight over the slots first[which]:first[which + 1].
 
-        `held` is the row's last vector, still in a register.
+        `held` is what is still in registers: the sums and emissions of the row's last vector, and
+        `held_weights`.
         """
         return self._arrive_from(ring, arcs, weights, which, rows, [row])[0]
 
@@ -171,6 +181,7 @@ class Layout(Static, ABC):
 class Dense(Layout):
     """A slot has one source, and a vector's slots run through consecutive sources."""
 
+    lanes = max(LANES, REGISTER_BYTES // 4)  # two registers share each source
     group = 4
 
     def visit(self, arcs: Arcs, which: Any, turn: Any, step: Any) -> tuple[Any, Any]:
@@ -207,6 +218,25 @@ class Small(Dense):
         # The whole row is read before the state is known, and only a shift waits for it.
         return simd.as_word(simd.load(pointers, row, self.lanes)) >> (state << 3) & 0xFF
 
+    def held_weights(self, ring: Semiring, arcs: Arcs, weights: Floats, which: Index) -> Any:
+        """By source for Viterbi. For sums, term d of lane j comes from lane j ^ d, as lanes that
+        are near each other swap faster than one lane spreads.
+        """
+        lo, lanes = arcs.first[which], range(self.lanes)
+        by_source = [ring.load(weights, lo + source * self.lanes, self.lanes) for source in lanes]
+        if not isinstance(ring, Probabilities):
+            return tuple(by_source)
+
+        def diagonal(distance: int, planes: tuple[Vector, ...]) -> Vector:
+            picked = planes[0]
+            for source in lanes[1:]:
+                order = [lane + self.lanes * (lane ^ distance == source) for lane in lanes]
+                picked = simd.shuffle(picked, planes[source], order)
+            return picked
+
+        by_plane = list(zip(*by_source, strict=True))
+        return tuple(tuple(diagonal(distance, planes) for planes in by_plane) for distance in lanes)
+
     def arrive(
         self,
         ring: Semiring,
@@ -215,20 +245,29 @@ class Small(Dense):
         which: Index,
         rows: Floats,
         row: Index,
-        held: Element,
+        held: Any,
     ) -> Element:
-        lo, terms = arcs.first[which], []
-        for source in range(self.lanes):
-            value = tuple(simd.shuffle(plane, plane, [source] * self.lanes) for plane in held)
-            weight = ring.load(weights, lo + source * self.lanes, self.lanes)
-            terms.append(ring.term(value, weight, simd.splat(source, self.lanes)))
+        (total, emission, held_weights), lanes, terms = held, range(self.lanes), []
+
+        def moved(value: Element, order: list[int]) -> Element:
+            return tuple(simd.shuffle(plane, plane, order) for plane in value[: ring.planes])
+
+        for index, weight in enumerate(held_weights):
+            if isinstance(ring, Probabilities):
+                # Emission times weight does not wait for the last step, which shortens this one.
+                order = [lane ^ index for lane in lanes]
+                onward = ring.times(moved(emission, order), weight)
+                terms.append(ring.times(moved(total, order), onward))
+            else:  # in a plain Viterbi's order, so that ties round as they do there
+                value = moved(ring.times(total, emission), [index] * self.lanes)
+                terms.append(ring.term(value, weight, simd.splat(index, self.lanes)))
         return ring.total(terms)
 
 
 class Abreast(Dense):
     """Dense for several sequences at once, so that each weight is read once for all of them."""
 
-    seats = 8 if REGISTER_BYTES == 64 else 4
+    seats = 4
     group = 1
 
     @property

@@ -107,7 +107,7 @@ def _relay(
 def _rescaled(ring: Semiring, held: Element, rows: Floats, row: Index, size: Index, by: Any) -> Any:
     factor = (simd.splat(by, held[0].lanes),) * ring.planes
     multiply_row(ring, rows, row, size, factor)
-    return ring.times(held, factor)
+    return ring.times(held, factor) + held[ring.planes :]
 
 
 @inline
@@ -146,14 +146,15 @@ def sweep(
     width, stride = layout.width(arcs), arcs.stride
     n_sequences, origin = len(bounds) - 1, bounds[0]
     which = direction * arcs.first.shape[1]
-    carried = 0.0
+    carried, held_weights = 0.0, layout.held_weights(ring, arcs, weights, which)
     for front in range(0, n_sequences, layout.seats):
         back = min(front + layout.seats, n_sequences) if layout.seats > 1 else front + 1
         longest = 0
         for s in range(front, back):
             longest = max(longest, bounds[s + 1] - bounds[s])
             totals[s] = 0.0
-        held, row, scale = ring.zero(layout.lanes), layout.margin, 0.0
+        emission, row, scale = ring.zero(layout.lanes), layout.margin, 0.0
+        total = ring.tagged(emission, simd.splat(0, layout.lanes))
         for step in range(longest):
             if step:
                 layout.advance(ring, arcs, weights, which, rows, scratch.previous, scratch.ahead)
@@ -178,6 +179,7 @@ def sweep(
                         if layout.seats > 1:
                             total = layout.collect(ring, arcs, scratch.ahead, s - front, at)
                         else:
+                            held = total, emission, held_weights
                             total = layout.arrive(ring, arcs, weights, vector, rows, previous, held)
                         floor = simd.load(arcs.floors, direction * width + at, layout.lanes)
                         if ring.underflows and simd.any_lane(total[0] < floor):
@@ -187,18 +189,19 @@ def sweep(
                     if left == 0:
                         ring.store(scratch.carry, at, total)
                         carried = scale
-                    held = ring.times(total, ring.load(emit, code * width + at, layout.lanes))
-                    ring.store(rows, row + at, held)
-                    top = simd.maximum(held[0], top) if turn else held[0]
+                    emission = ring.load(emit, code * width + at, layout.lanes)
+                    value = ring.times(total, emission)
+                    ring.store(rows, row + at, value)
+                    top = simd.maximum(value[0], top) if turn else value[0]
                 scale += simd.item(shifts, code)
                 if ring.underflows and not simd.any_lane(top > FADED):
                     largest = simd.lane_max(top)
                     if largest < FLOOR:
                         return math.nan
-                    held = _rescaled(ring, held, rows, row, width, 1 / largest)
+                    total = _rescaled(ring, total, rows, row, width, 1 / largest)
                     scale += math.log(largest)
                 if ring.planes > 1 and step % SETTLE_EVERY == SETTLE_EVERY - 1:
-                    held = _settled(ring, held, rows, row, width)
+                    total = _settled(ring, total, rows, row, width)
                 totals[s] = scale
                 layout.fence(ring, arcs, rows, row)
                 _relay(ring, layout, arcs, weights, which, direction, rows, row, sums, sums_row)

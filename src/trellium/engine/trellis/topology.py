@@ -13,7 +13,7 @@ from trellium.engine.trellis.sweeps import FLOOR
 from trellium.errors import ModelError
 
 # The time that a slot takes, in about a cycle.
-_SLOT_COSTS = {DENSE: 1.0, BANDED: 1.75, SPARSE: 5.0}
+_SLOT_COSTS = {DENSE: 0.5 + DENSE.lanes / 16, BANDED: 1.75, SPARSE: 5.0}
 
 
 class _Slots(NamedTuple):
@@ -140,16 +140,19 @@ class Topology:
             return next(layout for layout in SMALL if self.n_states <= layout.lanes)
         if len(self.sources) > 0.7 * self.n_all**2:
             return DENSE
-        width, into = round_up(self.n_states, LANES), self.targets < self.n_states
-        sources, targets = self.places(self.sources[into], width), self.targets[into]
+        into = self.targets < self.n_states
 
         def cost(layout: Layout) -> float:
-            return _SLOT_COSTS[layout] * int(_assign(layout, sources, targets, width).counts.sum())
+            width = round_up(self.n_states, layout.lanes)
+            slots = _assign(
+                layout, self.places(self.sources[into], width), self.targets[into], width
+            )
+            return _SLOT_COSTS[layout] * int(slots.counts.sum())
 
         return min((each for each in _SLOT_COSTS if each.silent or not self.n_silent), key=cost)
 
     def _lay_out(self) -> None:
-        width, n_relays = self.width, round_up(self.n_silent, LANES)
+        width, n_relays = self.width, round_up(self.n_silent, self.layout.lanes)
         sources, targets = (self.places(ends, width) for ends in (self.sources, self.targets))
         order = self.places(np.array(self.silent_order, np.int64), width)
         padding = np.arange(width + self.n_silent, width + n_relays)
