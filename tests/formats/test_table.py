@@ -107,6 +107,8 @@ def test_without_a_header_the_first_row_is_data(read, content):
         ("year,x\n,-\n1990,1\n1991,3\n", ":2: .* units", [1, 3]),
         ("year,x\n1990,1\n1991,3\n\nSource: a survey", ":5: .* notes", [1, 3]),
         ("n x\n5 1\n6 3\n\nSource: the met office\n", ":5: .* notes", [1, 3]),
+        ("w x\na 1\nb 3\nSource: the met office\n", ":4: .* notes", [1, 3]),
+        ("x\n1\n3\n4\nSource: the met office\n", ":5: .* notes", [1, 3, 4]),
         ("n x\n5 1\n6 3\n7 4\nProvisional figures\n", ":5: .* notes", [1, 3, 4]),
         ("year,x\n1990,1\n1991,3\nTotal,4\n", ":4: .* summary", [1, 3]),
         ("shop,x\na,1\nb,3\nTotal,4\n", ":4: .* summary", [1, 3]),

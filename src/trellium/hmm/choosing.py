@@ -28,7 +28,7 @@ def data_columns(table: Any, excluded: Sequence[str | None]) -> list[str]:
     }
 
     def sample(name: str) -> Floats:
-        cells = values[name].ravel()[:: sampling_step(len(values[name]))]
+        cells = values[name].ravel()[:: sampling_step(values[name].size)]
         if cells.dtype.kind in "biuf":
             return cells.astype(np.float64)
         if found[name].kind == "number":

@@ -258,17 +258,22 @@ def _without_blank_rows(
 
 
 def _without_footnotes(frame: pl.DataFrame, source: str) -> pl.DataFrame:
-    """Drop closing rows that hold only a phrase, under a first column of numbers or dates."""
-    if frame.width < 3:
-        return frame
+    """Drop closing rows that hold only a phrase, under a first column of numbers or dates.
+
+    In one column, or under words, a phrase may be data, so it must be headed as "Source: ..." is.
+    """
+    is_headed = False
     for count, (_, first, *others) in enumerate(reversed(frame.tail(MAX_FOOTNOTES).rows())):
         first = (first or "").strip()
-        if is_number(first) or DATE.fullmatch(first) or _SUMMARY.fullmatch(first):
+        is_value = is_number(first) or DATE.fullmatch(first) or _SUMMARY.fullmatch(first)
+        has_figures = is_value or any(is_number(cell or "") for cell in others)
+        if (is_value and others) or (is_headed and has_figures):
             if count:
                 _warn(f"{source}:{frame[_LINE][-count]}: skipped as notes below the table")
             return frame.head(len(frame) - count)
         if any(others) or " " not in first:
             break
+        is_headed = bool(re.match(r"\w+: ", first))
     return frame
 
 
