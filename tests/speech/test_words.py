@@ -6,8 +6,11 @@ import pytest
 from speech.voices import surrounded, word
 
 from trellium import parallel, store
+from trellium.emissions import Gaussian
 from trellium.errors import DataError, FileError, TrelliumWarning
+from trellium.hmm import left_to_right
 from trellium.speech import Audio, Utterance, WordRecognizer, train_words
+from trellium.speech.words.chains import Takes
 
 METHODS = ["mixtures", "codebook", "templates"]
 WORDS = ["aiu", "ea", "uia"]  # two differ only in the order of their sounds
@@ -222,3 +225,19 @@ def test_real_digits(digits, method):
         right = np.mean([r.text == u.text for r, u in zip(results, test, strict=True)])
         assert right >= least
         assert np.mean([r.words[0].confidence for r in results]) == pytest.approx(right, abs=0.06)
+
+
+@pytest.mark.parametrize("iterations", [1, 3, 100])
+def test_a_chain_is_trained_as_the_native_fit_would(iterations):
+    rng = np.random.default_rng(0)
+    takes = Takes.of([np.sort(rng.normal(size=(30, 1)), axis=0) for _ in range(4)], 3)
+    start = Gaussian([-0.1, 0, 0.1], [1.0, 1, 1])
+    native = left_to_right(start, stay=0.9, end=True).fit(
+        takes.frames,
+        takes.lengths,
+        max_iterations=iterations,
+        tolerance=0.01 * 120,
+        priors={"transitions": np.eye(3)},
+    )
+    found = takes.fitted(start, iterations).emissions.means
+    np.testing.assert_allclose(found, native.model.emissions.means, rtol=1e-12)

@@ -1,5 +1,6 @@
 """The `trellium` command. Nothing here or at the top of a group's module may import NumPy."""
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ GROUPS = {
 
 _BAD_INPUT, _INTERRUPTED, _CLOSED_PIPE = 2, 130, 141
 _KILLED_BY = 128  # plus the signal's number, as shells report it
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 class _Stopped(KeyboardInterrupt):
@@ -33,7 +35,7 @@ class _Stopped(KeyboardInterrupt):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, by default that of `sys.argv`, and return its exit status."""
     try:
-        with _stopping_in_order(), notices():
+        with _stopping_in_order(), _collecting_seldom(), notices():
             status = _dispatch(sys.argv[1:] if arguments is None else list(arguments))
         sys.stdout.flush()
         return status
@@ -51,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _CLOSED_PIPE
     finally:
         _drop_unwritable_output()
+        if arguments is None:  # the process is ending, so a last collection would be wasted
+            gc.freeze()
 
 
 @contextmanager
@@ -71,6 +75,17 @@ def _stopping_in_order() -> Iterator[None]:
     finally:
         for each in taken:
             signal.signal(each, signal.SIG_DFL)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Importing and compiling make many lasting objects, which collections would scan in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _drop_unwritable_output() -> None:

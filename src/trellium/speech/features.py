@@ -73,9 +73,9 @@ class FrontEnd:
     def _powers(self, frames: Floats) -> Floats:
         result = np.empty((len(frames), 1 + self.filters))
         result[:, 0] = np.einsum("ts,ts->t", frames, frames)
-        tapered = emphasised(frames)
-        tapered *= self._window
-        parts = np.fft.rfft(tapered, self._fft_size).view(np.float64)
+        tapered = np.zeros((len(frames), self._fft_size))  # the transform is slower if it must pad
+        np.multiply(emphasised(frames), self._window, out=tapered[:, : frames.shape[1]])
+        parts = np.fft.rfft(tapered).view(np.float64)
         parts *= parts
         for band, (columns, weights) in enumerate(self._filter_bank, 1):
             np.einsum("tk,k->t", parts[:, columns], weights, out=result[:, band])
@@ -119,7 +119,7 @@ def with_deltas(features: Floats, order: int = 2) -> Floats:
     The first and last frame are repeated outward.
     """
     count = len(features)
-    slope = features[np.arange(-2 * order, count + 2 * order).clip(0, count - 1)]
+    slope = features.take(np.arange(-2 * order, count + 2 * order), axis=0, mode="clip")
     columns = [features]
     for spare in range(2 * order - 2, -1, -2):
         slope = (slope[3:-1] - slope[1:-3] + 2 * (slope[4:] - slope[:-4])) / 10

@@ -11,7 +11,7 @@ from trellium.compute.arrays import Floats, Ints
 from trellium.errors import DataError
 from trellium.speech.audio import MAX_RATE, MIN_RATE, Audio
 
-_BLOCK_FRAMES = 256  # stays in cache through every step of an analysis
+_BLOCK_FRAMES = 128  # stays in cache, and its arrays are not mapped afresh for every block
 _PRE_EMPHASIS = 0.97
 
 

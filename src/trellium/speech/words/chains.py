@@ -8,9 +8,13 @@ import numpy as np
 from trellium import parallel
 from trellium.compute.arrays import Array, Floats, Ints
 from trellium.emissions import Emissions
+from trellium.engine.batch import Batch
 from trellium.errors import ModelError
 from trellium.hmm import HMM, left_to_right
+from trellium.hmm.core import Core
+from trellium.hmm.runs import Plan, Training
 from trellium.speech.words.scorers import Progress
+from trellium.training import Rules
 
 _FRAMES_PER_STATE = 4.0
 _FEWEST_STATES, _MOST_STATES = 3, 40
@@ -44,14 +48,19 @@ class Takes(NamedTuple):
         """Run Baum-Welch on a chain that starts with `emissions`."""
         leave = min(self.states * len(self.lengths) / len(self.frames), 0.9)
         chain = left_to_right(emissions, stay=1 - leave, end=True)
-        return chain.fit(
-            self.frames,
-            self.lengths,
-            max_iterations=iterations,
-            tolerance=_TOLERANCE_PER_FRAME * len(self.frames),
-            # A state that every take left at once must still be able to last.
-            priors={"transitions": np.eye(self.states), **priors},
-        ).model
+        batch = Batch(emissions.encode(self.frames), np.r_[0, self.lengths.cumsum()])
+        # A state that every take left at once must still be able to last.
+        rules = Rules(priors={"transitions": np.eye(self.states), **priors})
+        plan = Plan(rules, tolerance=_TOLERANCE_PER_FRAME * len(self.frames))
+        return chain.with_core(_Unscored(chain.core, batch, None, plan).after(iterations))
+
+
+class _Unscored(Training):
+    """Spares the pass over the data that would only score the last update."""
+
+    def after(self, iterations: int) -> Core:
+        self.advance(iterations - 1)
+        return self.model if self.converged else self._next
 
 
 def train_each(train: Callable[[int], HMM], count: int, progress: Progress) -> list[HMM]:

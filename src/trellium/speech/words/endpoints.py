@@ -64,7 +64,8 @@ def find_word(powers: Floats) -> Span | None:
 
 def _core(frames: Ints) -> tuple[int, int]:
     """Return the first and last of the loud `frames`, leaving out brief sounds that stand apart."""
-    bursts = np.split(frames, np.flatnonzero(np.diff(frames) > _LONGEST_PAUSE) + 1)
+    pauses = (frames[1:] - frames[:-1] > _LONGEST_PAUSE).nonzero()[0]
+    bursts = np.split(frames, pauses + 1) if len(pauses) else [frames]
     longest = max(map(len, bursts))
     kept = [burst for burst in bursts if len(burst) > _MINOR_SHARE * longest]
     return int(kept[0][0]), int(kept[-1][-1])
@@ -83,7 +84,8 @@ def _reach(is_sound: Array) -> int:
 def _median_of_three(values: Floats) -> Floats:
     padded = np.concatenate([values[:1], values, values[-1:]])
     before, after = padded[:-2], padded[2:]
-    return np.clip(values, np.minimum(before, after), np.maximum(before, after))
+    low, high = np.minimum(before, after), np.maximum(before, after)
+    return np.asarray(np.minimum(np.maximum(values, low), high))
 
 
 def _decibels(power: Floats) -> Floats:

@@ -45,7 +45,7 @@ class MixtureModels:
         def train_word(word: int) -> HMM:
             takes, rng = Takes.of(examples[word], states), np.random.default_rng([seed, word])
             flat = _clustered(takes, np.eye(takes.states)[takes.even_split()], 1, spread, rng)
-            single = takes.fitted(flat, _ALIGNING_ITERATIONS)
+            single = takes.fitted(flat.components, _ALIGNING_ITERATIONS)
             affordable = len(takes.frames) // (takes.states * _FRAMES_PER_COMPONENT)
             count = components or min(affordable, _MOST_COMPONENTS)
             if count <= 1:

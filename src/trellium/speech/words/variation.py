@@ -1,8 +1,10 @@
 """Copies of a recording as another speaker, microphone and room might have made it."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from trellium.compute.arrays import round_up
+from trellium.compute.arrays import Floats, round_up
 from trellium.speech.audio import Audio
 from trellium.speech.features import mel
 
@@ -25,7 +27,7 @@ def varied(audio: Audio, rng: np.random.Generator) -> Audio:
     padded[room : room + len(audio.samples)] = audio.samples - audio.samples.mean()
     spectrum = np.zeros(new_size // 2 + 1, np.complex64)
     spectrum[: size // 2 + 1] = np.fft.rfft(padded)[: len(spectrum)]
-    hertz = np.fft.rfftfreq(new_size, 1 / audio.rate)
+    hertz, pitch, knots = _axes(new_size, audio.rate)
 
     is_noisy = rng.random() < _NOISY_SHARE
     if is_noisy:
@@ -35,10 +37,17 @@ def varied(audio: Audio, rng: np.random.Generator) -> Audio:
         noise = rng.standard_normal(2 * len(spectrum), np.float32).view(np.complex64)
         spectrum += noise * slope * np.sqrt(power / 2 / np.square(slope).sum())
     gains = 10 ** (rng.normal(0, _COLOUR_DECIBELS, _COLOUR_KNOTS) / 20)
-    pitch = mel(hertz)
-    spectrum *= np.interp(pitch, np.linspace(0, pitch[-1], _COLOUR_KNOTS), gains)
+    spectrum *= np.interp(pitch, knots, gains)
     samples = np.fft.irfft(spectrum, new_size)
     if not is_noisy:
         kept = np.array([room, room + len(audio.samples) + 1]) * new_size // size
         samples = samples[kept[0] : kept[1] + 1]
     return Audio(samples, audio.rate, audio.source)
+
+
+@lru_cache(maxsize=128)
+def _axes(size: int, rate: int) -> tuple[Floats, Floats, Floats]:
+    """A spectrum's bins in hertz and in mels, and the mels at which its gain is drawn."""
+    hertz = np.asarray(np.fft.rfftfreq(size, 1 / rate), np.float64)
+    pitch = mel(hertz)
+    return hertz, pitch, np.linspace(0, pitch[-1], _COLOUR_KNOTS)
