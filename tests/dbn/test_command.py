@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from trellium.cli import main
-from trellium.dbn import DBN, Continuous
+from trellium.dbn import DBN, Continuous, Discrete, previous, tables
 from trellium.emissions import Gaussian
 from trellium.plot.network import network_diagram
 
@@ -60,6 +60,58 @@ def test_a_row_of_bare_delimiters_is_a_step_unless_rows_are_numbered(run, end):
     assert run("smooth", table) == run("smooth", table.replace(f"{end},", f"{end}NA,NA"))
     assert len(frame(run("smooth", table))) == 5
     assert len(frame(run("smooth", "day,noise\n1,quiet\n,\n2,\n,\n"))) == 2
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'noise,heat\n"",""\nquiet,cool\n"",""\n',
+        "noise, heat\n , \n\nquiet, cool\n, ",
+        "noise|heat\n|\nquiet|cool\n|\n",
+        "noise,heat\r,\rquiet,cool\r,\r",
+        "Pump log,\n,\nnoise,heat\n,\nquiet,cool\n,\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_blank_step_is_kept_however_it_is_written(tmp_path, table, encoding):
+    (path := tmp_path / "days.csv").write_bytes(table.encode(encoding))
+    found = tables.read_rows(MODEL, tables.read_steps(MODEL, path)).evidence
+    expected = MODEL.read({"noise": [None, "quiet", None], "heat": [None, "cool", None]})
+    np.testing.assert_array_equal(found.codes, expected.codes)
+
+
+def test_every_step_may_be_blank(run):
+    assert run("smooth", "noise,heat\n,\n,\n") == run("smooth", "noise,heat\nNA,NA\nNA,NA\n")
+
+
+def sensors(path, values):
+    rows = [[0.9, 0.1], [0.2, 0.8]]
+    hidden = Discrete("x", 2, rows, previous("x"), first=[0.5, 0.5])
+    DBN([hidden, Discrete("a", values, rows, "x"), Discrete("b", 2, rows, "x")]).save(path)
+    return path
+
+
+def test_a_blank_step_is_not_the_value_na(run, tmp_path):
+    network = sensors(tmp_path / "regions.bif", ["NA", "EU"])
+    found = frame(run("smooth", "a,b\n,\n", network=network))
+    np.testing.assert_allclose(found["a=NA"], [0.55])
+    found = frame(run("smooth", "a,b\nNA,0\n,\n", network=network))
+    assert found["a=NA"][0] == 1 > found["a=NA"][1]
+
+
+@pytest.mark.parametrize("style", ["%.6f", "%.18e", "%g"])
+def test_a_number_is_a_value_in_any_format(run, tmp_path, style):
+    network = sensors(tmp_path / "levels.bif", ["0.5", "-10"])
+    table = f"a,b\n{style},{style}\n{style},{style}\n" % (0.5, 1, -10, 0)
+    expected = frame(run("smooth", "a,b\n0.5,1\n-10,0\n", network=network))
+    assert frame(run("smooth", table, network=network)).equals(expected)
+    assert run("smooth", 'a,b\n0.5,"1,000"\n', network=network)[0] == 2
+
+
+@pytest.mark.parametrize("clock", ["", "t", "step", "time"])
+def test_a_single_step_may_be_numbered(run, clock):
+    assert run("smooth", f"{clock},noise\n0,loud\n") == run("smooth", "noise\nloud\n")
+    assert run("smooth", "wind,noise\n0,loud\n")[0] == 2
 
 
 def test_interleaved_sequences_come_back_in_the_tables_order(run):

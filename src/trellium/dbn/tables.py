@@ -1,9 +1,12 @@
 """Evidence from a table with a row per step, and results as columns to write beside it."""
 
+import codecs
 import re
 import warnings
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -16,8 +19,8 @@ from trellium.dbn.evidence import MISSING, UNKNOWN, Evidence, blank_evidence, en
 from trellium.dbn.model import DBN
 from trellium.dbn.nodes import Names, Node, as_names
 from trellium.dbn.results import Beliefs, Explanation
-from trellium.errors import DataError, TrelliumWarning
-from trellium.formats.table import Factors, Table, read_table
+from trellium.errors import DataError, FileError, TrelliumWarning
+from trellium.formats.table import Factors, Table, classify_column, read_table
 from trellium.formats.table.limits import MAX_BYTES
 from trellium.formats.table.numbers import is_missing
 from trellium.formats.table.table import fold
@@ -26,7 +29,10 @@ from trellium.hmm.table_series import arranged
 
 Columns = dict[str, Any]
 
-_BARE_ROW = re.compile(rb"^(?:,+|;+|\t+)\r?$", re.MULTILINE)
+_BARE_ROW = re.compile(rb'(?<=[\r\n]) *+(?:"" *+)?((?:[,;|\t] *+(?:"" *+)?)++)(?![^\r\n])')
+# 1,000 is left out, since it could be one or a thousand.
+_NUMBER = re.compile(r"[+-]?(?!\d+,\d{3}$)(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?")
+_GAP_MARKS = "NA", "N/A", "#N/A", "<NA>", "\\N"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +82,29 @@ def read_steps(model: DBN, path: store.PathLike, known_names: Names = (), **opti
     That is how programs write a step with nothing seen. Elsewhere it would have its date or number.
     """
     names, data = column_names(model), store.read_bytes(path, limit=MAX_BYTES)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeError):  # the reader reports it
+            data, options = data.decode("utf-16").encode(), options | {"encoding": None}
     read = partial(read_table, path, known_names=[*names, *as_names(known_names)], **options)
     if not _BARE_ROW.search(data):
         return read(content=data)
+    # A gap must not be written as a word that is also a value, as NA is among regions.
+    values = {_loosely(str(value)) for node in model.nodes for value in node.values}
+    mark = next((mark for mark in _GAP_MARKS if _loosely(mark) not in values), "?").encode()
+    marked = partial(_BARE_ROW.sub, lambda row: mark + row[1])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrelliumWarning)
-        table = read(content=data)
+        try:
+            table = read(content=data)
+        except FileError:  # perhaps every row is bare
+            table = read(content=marked(data))
     is_text = table.place(0) == f"{table.source}:{table.line(0)}"
     if is_text and set(map(fold, table.names)) <= set(map(fold, names)):
-        lines = data.split(b"\n")
+        lines = re.sub(rb"\r{0,2}\n|\r", b"\n", data).split(b"\n")
         first = min(table.line(0), len(lines)) - 1
-        while first and _BARE_ROW.fullmatch(lines[first - 1]):
+        while first and (not lines[first - 1] or _BARE_ROW.match(b"\n" + lines[first - 1], 1)):
             first -= 1
-        data = b"\n".join([*lines[:first], _BARE_ROW.sub(rb"NA\g<0>", b"\n".join(lines[first:]))])
+        data = b"\n".join(lines[:first]) + marked(b"\n".join([b"", *lines[first:]]))[not first :]
     return read(content=data)
 
 
@@ -148,7 +164,7 @@ def _matched(model: DBN, table: Table, ignored: set[str], sequence: str | None) 
             if names[0] in found:
                 raise DataError(f"{table.source}: has more than one column for {names[0]!r}")
             found[names[0]] = column
-        elif table.classify(column).kind in ("number", "text"):
+        elif _holds_data(table, column, header):
             close = get_close_matches(column, wanted, 1)
             advice = f"Is it {close[0]!r}?" if close else f"Those are {abridged(wanted, 20)}."
             raise DataError(
@@ -158,6 +174,13 @@ def _matched(model: DBN, table: Table, ignored: set[str], sequence: str | None) 
     if not found:
         raise DataError(f"{table.source}: has no column for any of {abridged(wanted, 20)}")
     return found
+
+
+def _holds_data(table: Table, column: str, header: str) -> bool:
+    kind = table.classify(column).kind
+    if kind == "number" and len(table) == 1 and table.headers:
+        kind = classify_column(header, [0, 1]).kind  # one row cannot show that a clock runs
+    return kind in ("number", "text")
 
 
 def _codes(node: Node, cells: Factors, rows: Ints, evidence: Evidence) -> Ints:
@@ -179,7 +202,4 @@ def _code(cell: str, exact: Mapping[str, int], loose: Mapping[Hashable, int]) ->
 
 
 def _loosely(text: str) -> Hashable:
-    whole, _, fraction = text.replace(",", ".").partition(".")
-    if whole.lstrip("+-").isdecimal() and fraction in ("", "0", "00") and len(whole) < 30:
-        return int(whole.lstrip("+-")) * (-1 if whole[0] == "-" else 1)
-    return fold(text)
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else fold(text)
