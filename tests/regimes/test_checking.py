@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import trellium as tr
-from trellium import regimes
+from trellium import hsmm, regimes
 from trellium.emissions import Gamma, NegativeBinomial, StudentT
 
 CONTINUOUS = [
@@ -137,4 +137,32 @@ def test_tied_states_share_a_distribution():
     tied = tr.HMM([1, 0, 0], moves, tr.Poisson([2, 9]), tying=[0, 1, 0])
     apart = tr.HMM([1, 0, 0], moves, tr.Poisson([2, 9, 2]))
     found, expected = (regimes.pseudo_residuals(each, [1, 8, 3, 2]) for each in (tied, apart))
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("emissions", "value", "density", "tail"),
+    [
+        (tr.Poisson([3]), 900, stats.poisson(3).logpmf, np.arange(901, 2000)),
+        (tr.Poisson([3000]), 20, stats.poisson(3000).logpmf, np.arange(21)),
+        (NegativeBinomial([4], [2]), 5000, stats.nbinom(2, 1 / 3).logpmf, np.arange(5001, 6000)),
+        (Gamma([1], [2]), 900, stats.gamma(2, scale=0.5).logpdf, np.linspace(900, 950, 100_000)),
+        (Gamma([200], [200]), 1, stats.gamma(200).logpdf, np.linspace(0.5, 1, 100_000)),
+        (StudentT([5], [2], [900]), -295, stats.t(900, 5, 2).logpdf, np.arange(-400, -295, 1e-3)),
+    ],
+)
+def test_residuals_stay_finite_where_tails_underflow(emissions, value, density, tail):
+    size = -special.ndtri_exp(special.logsumexp(density(tail)) + np.log(tail[1] - tail[0]))
+    found = regimes.pseudo_residuals(tr.ergodic(emissions), [value])
+    assert np.isfinite(found).all()
+    assert found.upper.item() == pytest.approx(size if value > 100 else -size, abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "forecast"])
+def test_residuals_under_long_durations_need_no_dense_matrix(kind):
+    stays = hsmm.NegativeBinomialDuration(300, shape=1)
+    model = hsmm.HSMM([0.5, 0.5], [[0, 1], [1, 0]], tr.Gaussian([0, 2], [1, 1]), stays).to_hmm()
+    assert model.n_states > 20_000
+    same, rows = tr.ergodic(tr.Gaussian([0, 2], [1, 1]), stay=299 / 300), [0.1, -1, 2.5, 3, 1.8]
+    found, expected = (regimes.pseudo_residuals(each, rows, kind=kind) for each in (model, same))
     np.testing.assert_allclose(found, expected)

@@ -191,3 +191,24 @@ def test_known_states_train_a_named_model():
     model = regimes.fit(table, lags=1, labels="phase").model
     assert model.states == ("down", "up")
     assert model.emissions.autoregression.ravel() == pytest.approx([0, 0.5], abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore:.*fits its few rows")
+@pytest.mark.parametrize("covariance", ["diagonal", "tied"])
+def test_a_wild_value_among_the_lags_costs_no_precision(covariance):
+    values = np.random.default_rng(0).normal(size=300)
+    values[50] = 1e9
+    found = regimes.fit(values, 2, lags=1, start="stationary", covariance=covariance)
+    assert found.converged
+    assert np.diff(found.history).min() > -1e-6
+
+
+def test_distant_regimes_keep_their_variances():
+    rng = np.random.default_rng(0)
+    x, states = rng.normal(size=400), np.arange(400) // 50 % 2
+    y = 1e9 * states + x + rng.normal(size=400)
+    expected = [
+        np.polyfit(x[own], y[own], 1, full=True)[1] / 200 for own in (states == 0, states == 1)
+    ]
+    found = regimes.fit(np.c_[y, x], 2, covariates=1).model.emissions
+    np.testing.assert_allclose(found.variances, expected, rtol=1e-5)

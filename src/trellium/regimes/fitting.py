@@ -136,7 +136,7 @@ def _searched(
 ) -> _Training:
     """Race the best plain HMM within this model against fresh starts of the usual kinds."""
     runs, rules = [], plan.rules
-    for plain, plain_rows in _plain_models(template, rows):
+    for plain, plain_rows in _plain_models(template, rows, rules.frozen):
         batch, labels = plain_rows.emitted, plain_rows.frame_labels
         cores = [best_training(plain, batch, labels, plan, restarts, rng, progress).model]
         if template.span > 1 or template.start is None:
@@ -155,7 +155,9 @@ def _searched(
     return best_run(runs, plan.max_iterations, _FIRST_ROUND, merit, False, report)
 
 
-def _plain_models(template: Switching, rows: Rows) -> Iterator[tuple[Core, Rows]]:
+def _plain_models(
+    template: Switching, rows: Rows, frozen: frozenset[str]
+) -> Iterator[tuple[Core, Rows]]:
     """The template with a free start and constant transitions.
 
     Hamilton's form is no plain HMM, but two come close: with ordinary lags, and with none.
@@ -163,6 +165,9 @@ def _plain_models(template: Switching, rows: Rows) -> Iterator[tuple[Core, Rows]
     own, count = template.emissions, template.n_states
     start = np.full(count, 1 / count) if template.start is None else template.start
     graph = chain.chain_graph(start, template.typical_matrix, None, 0)
+    if isinstance(own, Regression) and not frozen & {"emissions", "intercepts"}:
+        # The first residuals are then taken about the data's centre, which keeps them precise.
+        own = own.replace(intercepts=np.zeros_like(own.intercepts))
     if not isinstance(own, Regression) or not own.hamilton:
         yield Core(graph, own, None), rows
         return
@@ -213,8 +218,7 @@ def _stable_order(template: Switching, run: _Training, plan: Plan) -> Ints | Non
         return in_stable_order(Core(chosen.graph, emissions, None))[1]
     if plan.rules.frozen or plan.rules.priors or not template.typical_matrix.all():
         return None
-    sums = run.expected.statistics[:, 0].reshape(-1, count, emissions.width).sum(axis=0)
-    means = sums[:, emissions.value_part.start] / np.maximum(sums[:, 0], 1e-300)
+    means = emissions.mean_values(run.expected.statistics)[:, 0]
     if emissions.hamilton and len(emissions.intercepts) > 1:
         means = emissions.intercepts[:, 0]
     elif len(emissions.intercepts) == 1 and len(emissions.variances) > 1:

@@ -7,22 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trellium import store
-from trellium.compute.arrays import Floats, Ints, check_fits, read_only
+from trellium.compute.arrays import Floats, check_fits, read_only
 from trellium.emissions import Emissions
 from trellium.emissions.base import from_content
 from trellium.emissions.checks import BadValueError, distributions, parameter
 from trellium.errors import DataError, ModelError
 from trellium.hmm import HMM, Fit, Forecast, Path, Sample, chain
 from trellium.hmm.checks import Seed, check_count, check_emissions, checked_names, generator
-from trellium.hmm.evidence import label_codes
 from trellium.hmm.model import Lengths
 from trellium.hmm.runs import Plan
-from trellium.hmm.sequences import Sequences, given_labels, read_sequences
+from trellium.hmm.sequences import Sequences, read_sequences
 from trellium.regimes import forecasts, sampling
 from trellium.regimes.fitting import checked_rules, fitted
 from trellium.regimes.histories import count_histories
 from trellium.regimes.regression import Regression
-from trellium.regimes.rows import Layout, Rows, plain_numbers
+from trellium.regimes.rows import Layout, Rows, plain_numbers, read_rows
 from trellium.regimes.switching import Switching
 from trellium.regimes.transitions import Logistic
 from trellium.training import Progress
@@ -324,12 +323,7 @@ class RegimeModel:
 
     def rows(self, observations: Any, lengths: Lengths = None, labels: Any = None) -> Rows:
         """The input as `core` takes it."""
-        sequences = self.read(observations, lengths)
-        codes: Ints | None = None
-        if labels is not None:
-            by_row = sequences.alongside("labels", given_labels(observations, labels))
-            codes = label_codes(by_row, self.states)
-        return Rows.read(sequences, self.emissions, self._layout, codes)
+        return read_rows(self, self._layout, observations, lengths, labels)
 
     def _smoothed(self, rows: Rows) -> Floats:
         trellis, batch = self._core.given(rows)

@@ -2,7 +2,8 @@
 
 A frame is a window: the row [1, covariates, values] of this step, then that of each lag. Under
 one distribution the residual is linear in the window, so its scatter matrix is all that
-training needs.
+training needs. Outside Hamilton's form, the scatter holds each state's residuals in place of the
+values, so that a variance is never the small difference of large sums.
 """
 
 import math
@@ -22,7 +23,8 @@ from trellium.regimes.histories import count_histories, regimes_of
 from trellium.regimes.least_squares import Terms, maximised_terms
 from trellium.training import Rules
 
-PARAMETERS = ("intercepts", "slopes", "autoregression", "variances")
+_COEFFICIENTS = ("intercepts", "slopes", "autoregression")
+PARAMETERS = (*_COEFFICIENTS, "variances")
 _FEW_FRAMES = 5.0
 
 
@@ -100,6 +102,13 @@ class Regression(Emissions):
         )
 
     @property
+    def _unexplained(self) -> Terms:
+        """The terms that remain to be taken off the values in the scatter."""
+        if self.hamilton:
+            return self.terms
+        return self.terms._replace(**{n: np.zeros_like(getattr(self, n)) for n in _COEFFICIENTS})
+
+    @property
     def value_part(self) -> slice:
         """Where this step's values lie in a window."""
         return slice(1 + self.n_covariates, self.row_width)
@@ -148,7 +157,12 @@ class Regression(Emissions):
         total = np.zeros(shape) if total is None else total
         for where, seen, windows in self._by_pattern(frames):
             own = weights[where].T
-            if self.n_distributions < self.width:
+            if not self.hamilton:
+                scatter, copy = np.empty(shape), windows.copy()
+                for state, row in enumerate(own):
+                    copy[:, self.value_part] = windows @ self.residual_maps[state].T
+                    scatter[state] = (copy.T * row) @ copy
+            elif self.n_distributions < self.width:
                 scatter = np.stack([(windows.T * row) @ windows for row in own])
             else:
                 scatter = np.stack([own @ (windows * each[:, None]) for each in windows.T], axis=1)
@@ -169,7 +183,7 @@ class Regression(Emissions):
 
     def _completed(self, scatter: Floats, seen: Array) -> Floats:
         """The expected scatter, had the values that are not `seen` been observed."""
-        noise, maps = self.noise[self.regimes[:, 0]], self.residual_maps
+        noise, maps = self.noise[self.regimes[:, 0]], self._unexplained.residual_maps(self.regimes)
         gains = np.linalg.solve(noise[:, seen][:, :, seen], noise[:, seen][:, :, ~seen]).mT
         unseen = np.arange(self.width)[self.value_part][~seen]
         fill = np.tile(np.eye(self.width), (len(maps), 1, 1))
@@ -200,13 +214,28 @@ class Regression(Emissions):
         floors = self.min_variance
         if floors is None:
             floors = variance_floors(frames[:, self.value_part])
-        terms, raised = maximised_terms(self.terms, self.regimes, statistics, floors, rules.frozen)
+        terms, raised = maximised_terms(
+            self._unexplained, self.regimes, statistics, floors, rules.frozen
+        )
+        if not self.hamilton:
+            terms = terms._replace(
+                **{n: getattr(self, n) + getattr(terms, n) for n in _COEFFICIENTS}
+            )
         learned = zip(PARAMETERS, terms[:-1], strict=True)
         result = self.replace(**{name: array for name, array in learned if array.size})
         masses = np.bincount(self.regimes[:, 0], statistics[:, 0, 0])
         n_terms = self.n_covariates + self.lags * self.n_columns
         result._spike = bool(np.any(raised & (masses < _FEW_FRAMES + n_terms + self.n_columns)))
         return result
+
+    def mean_values(self, statistics: Floats) -> Floats:
+        """By state, the mean of each column over the frames that gave `statistics`."""
+        sums = statistics[:, 0]
+        taken = self._unexplained.residual_maps(self.regimes) - self.residual_maps
+        totals = sums[:, self.value_part] + (taken @ sums[:, :, None])[:, :, 0]
+        by_state = np.c_[sums[:, 0], totals].reshape(-1, self.n_states, 1 + self.n_columns).sum(0)
+        means: Floats = by_state[:, 1:] / np.maximum(by_state[:, :1], 1e-300)
+        return means
 
     def collapsed(self) -> bool:
         return self._spike

@@ -1,10 +1,11 @@
 """Pseudo-residuals: each observation's place in its own distribution, on the normal scale."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from trellium.compute.arrays import Floats
+from trellium.compute.arrays import Floats, check_fits
 from trellium.compute.semirings import quiet_log
 from trellium.emissions import (
     Bernoulli,
@@ -18,17 +19,18 @@ from trellium.emissions import (
     StudentT,
     Uniform,
 )
-from trellium.errors import DataError
+from trellium.errors import DataError, ModelError
 from trellium.hmm import HMM
 from trellium.hmm.model import Lengths
 from trellium.regimes.forecasts import advanced
 from trellium.regimes.model import RegimeModel
 from trellium.regimes.regression import Regression
-from trellium.regimes.rows import Rows
-from trellium.regimes.switching import Switching
+from trellium.regimes.rows import Layout, Rows, read_rows
 
 Kind = Literal["ordinary", "forecast"]
 _BLOCK_CELLS = 1 << 16
+_LOG_UNDERFLOW = -700.0
+_NUDGE = 1e-7
 Tails = Floats
 """ln P(Y < y), ln P(Y <= y), ln P(Y >= y) and ln P(Y > y), along the first axis."""
 
@@ -57,18 +59,16 @@ def pseudo_residuals(
     """
     if kind not in ("ordinary", "forecast"):
         raise DataError(f"kind is {kind!r}, expected 'ordinary' or 'forecast'")
-    emissions, tying = model.emissions, None
-    if isinstance(model, HMM):
-        if model.core.tying is not None:
-            tying = model.tying
-            model = model.replace(emissions=emissions.select(tying), tying=None)
-        model = RegimeModel.from_hmm(model)
-    if model.lags and kind == "ordinary":
+    emissions = model.emissions
+    if isinstance(emissions, Regression) and emissions.lags and kind == "ordinary":
         raise DataError("a model with lags has forecast pseudo-residuals, but no ordinary ones")
-    rows = model.rows(observations, lengths, labels)
-    weights, frames = _weights(model.core, rows, kind), rows.emitted.frames
-    if tying is not None:
-        weights = weights @ np.eye(emissions.n_distributions)[tying]
+    if isinstance(model, HMM) and (model.silent or model.end is not None):
+        raise ModelError("pseudo-residuals are for models without silent states or end moves")
+    layout = Layout([], []) if isinstance(model, HMM) else model.layout
+    rows = read_rows(model, layout, observations, lengths, labels)
+    weights, frames = _weights(model, rows, kind), rows.emitted.frames
+    if isinstance(model, HMM) and model.core.tying is not None:
+        weights = weights @ np.eye(emissions.n_distributions)[model.tying]
     found = np.full((3, len(weights), emissions.n_columns), np.nan)
     step = max(1, _BLOCK_CELLS // emissions.breadth)
     for lo in range(0, len(weights), step):
@@ -94,20 +94,52 @@ def _quantiles(tails: Tails, weights: Floats) -> list[Floats]:
     ]
 
 
-def _weights(model: Switching, rows: Rows, kind: Kind) -> Floats:
-    """By frame, the probability of each of the emissions' distributions, without that frame."""
-    (trellis, batch), size = model.given(rows), model.emissions.n_distributions
-    filtered, matrices = trellis.filtered(batch), model.matrices(rows.design)
-    filtered = filtered.reshape(len(filtered), filtered.shape[1] // size, size).sum(axis=1)
-    predicted = advanced(np.roll(filtered, 1, axis=0), matrices)
+class _Moves(NamedTuple):
+    """Steps through the chain, for values by frame and state."""
+
+    starts: Floats
+    forward: Callable[[Floats], Floats]
+    back: Callable[[Floats], Floats]
+
+
+def _moves(model: HMM | RegimeModel, rows: Rows) -> _Moves:
+    if isinstance(model, HMM):  # one made from a semi-Markov model is large and sparse
+        from scipy.sparse import csr_array
+
+        sources, targets, chances = model.arcs
+        matrix = csr_array((chances, (sources, targets)), (model.n_states, model.n_states))
+        return _Moves(model.start, lambda given: given @ matrix, lambda given: given @ matrix.T)
+    matrices = model.core.matrices(rows.design)
+    return _Moves(
+        model.core.starts(rows.design[rows.opens]),
+        lambda given: advanced(given, matrices),
+        lambda given: (matrices @ given[:, :, None])[:, :, 0],
+    )
+
+
+def _weights(model: HMM | RegimeModel, rows: Rows, kind: Kind) -> Floats:
+    """By frame, the probability of each state or history of regimes, without that frame."""
+    if isinstance(model, HMM):
+        size, (trellis, batch) = model.n_states, model.core.given(rows.emitted, rows.frame_labels)
+    else:
+        size, (trellis, batch) = model.emissions.n_distributions, model.core.given(rows)
+    check_fits(
+        48 * batch.n_frames * size, f"pseudo-residuals of {batch.n_frames:,} rows, {size:,} states"
+    )
+
+    def folded(shares: Floats) -> Floats:
+        sums: Floats = shares.reshape(len(shares), shares.shape[1] // size, size).sum(axis=1)
+        return sums
+
+    moves = _moves(model, rows)
+    predicted = moves.forward(np.roll(folded(trellis.filtered(batch)), 1, axis=0))
     predicted[rows.opens] = 0
-    predicted[rows.opens, : model.n_states] = model.starts(rows.design[rows.opens])
+    predicted[rows.opens, : model.n_states] = moves.starts
     weights = predicted
     if kind == "ordinary":
         # The next frame's smoothed over predicted probabilities sum up all that is to come.
         # Dividing the posteriors by this frame's densities would fail where those underflow.
-        news = model.by_regime(trellis.posteriors(batch)[0]) / np.maximum(predicted, 1e-300)
-        backward = (matrices @ news[:, :, None])[:, :, 0]
+        backward = moves.back(folded(trellis.posteriors(batch)[0]) / np.maximum(predicted, 1e-300))
         backward[rows.opens] = 1
         weights = predicted * np.roll(backward, -1, axis=0)
     if (codes := rows.frame_labels) is not None:
@@ -140,11 +172,36 @@ def _tails(emissions: Emissions, frames: Any) -> list[Tails | None]:
         return [None] * emissions.n_columns
     else:
         values = frames[:, None, :]
-    with np.errstate(divide="ignore"):
-        below = at_most, more = family.logcdf(values), family.logsf(values)
-        if isinstance(family.dist, stats.rv_discrete):
-            below = family.logcdf(values - 1), family.logsf(values - 1)
+    below = at_most, more = _log_tails(emissions, family, values)
+    if isinstance(family.dist, stats.rv_discrete):
+        below = _log_tails(emissions, family, values - 1)
     return list(np.moveaxis(np.stack([below[0], at_most, below[1], more]), 3, 0))
+
+
+def _log_tails(emissions: Emissions, family: Any, values: Floats) -> tuple[Floats, Floats]:
+    """ln P(Y <= y) and ln P(Y > y).
+
+    SciPy takes the logarithms of these families' tails after they have underflowed. That far out,
+    a tail is its first term over the rate at which the terms decay.
+    """
+    with np.errstate(all="ignore"):
+        lower, upper = family.logcdf(values), family.logsf(values)
+        if not (np.minimum(lower, upper) < _LOG_UNDERFLOW).any():
+            return lower, upper
+        if isinstance(emissions, Poisson | NegativeBinomial):
+            logs = [family.logpmf(values + step) for step in (-1, 0, 1, 2)]
+            far = [logs[a] - np.log1p(-np.exp(logs[b] - logs[a])) for a, b in ((1, 0), (2, 3))]
+        elif isinstance(emissions, Gamma | StudentT):  # as a density of ln(distance)
+            distances = values - (emissions.locations if isinstance(emissions, StudentT) else 0)
+            here, beyond = family.logpdf(values), family.logpdf(values + _NUDGE * distances)
+            far = [here + np.log(np.abs(distances / (1 + (beyond - here) / _NUDGE)))] * 2
+        else:
+            return lower, upper
+    lower, upper = (
+        np.where((tail < _LOG_UNDERFLOW) & np.isfinite(own), own, tail)
+        for tail, own in zip((lower, upper), far, strict=True)
+    )
+    return lower, upper
 
 
 def _family(emissions: Emissions) -> Any:
