@@ -1,5 +1,6 @@
 """The decorator that compiles a function, and the one place that holds compiler options."""
 
+import gc
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
@@ -38,7 +39,13 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
     def compile(self, signature: Any) -> Any:
         given = tuple(getattr(signature, "args", signature))
         general = tuple(map(_general_type, given, self._strided))
-        entry_point = super().compile(general)
+        collecting = gc.isenabled()
+        gc.disable()  # collections take a fifth of the compiler's time, and free little
+        try:
+            entry_point = super().compile(general)
+        finally:
+            if collecting:
+                gc.enable()
         if given not in self.overloads:
             self._insert([kind._code for kind in given], entry_point, False)
             self.overloads[given] = self.overloads[general]

@@ -158,5 +158,5 @@ def _warn_of_symmetry(network: Network, lesson: Lesson) -> None:
                     idle.discard(v)
     unseen = [v for v in sorted(idle) if (lesson.evidence.codes[v] == MISSING).all()]
     if names := [network.nodes[v].name for v in unseen if v in lesson.learned]:
-        message = f"nothing depends on {', '.join(names)} after training; try some restarts"
+        message = f"nothing depends on {', '.join(names)}; if a node should, try some restarts"
         warnings.warn(message, TrelliumWarning, stacklevel=4)
