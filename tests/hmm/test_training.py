@@ -249,3 +249,9 @@ def test_one_long_left_to_right_sequence_is_thinned_for_the_search():
     x = np.random.default_rng(0).normal(np.array([0.0, 3, -2, 1])[states])
     found = tr.fit(x, 4, topology="left-to-right").model.viterbi(x).states
     assert np.mean(found == states) > 0.9999
+
+
+@pytest.mark.parametrize("option", [{"covariance": "tied"}, {"min_variance": 4}])
+def test_options_for_gaussians_are_refused_without_any(option):
+    with pytest.raises(tr.DataError, match="is for Gaussian columns"):
+        tr.fit(np.arange(30) % 7, 2, emission="poisson", **option)

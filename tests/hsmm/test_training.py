@@ -183,3 +183,12 @@ def test_restarts_leave_a_hopeless_start_and_report_progress():
 def test_bad_options_get_one_line(options, message):
     with pytest.raises(DataError, match=message):
         hsmm.fit(np.arange(40.0), 2, **options)
+
+
+def test_stays_that_do_not_suit_the_durations_are_named():
+    states = np.repeat([0, 1, 0, 1], [2100, 30, 10, 20])
+    x = np.random.default_rng(0).normal(8.0 * states)
+    with pytest.raises(tr.DataError, match="max_duration is 3, but a labelled run lasts 2100"):
+        hsmm.fit(x, 2, durations="empirical", max_duration=3, labels=states)
+    with pytest.warns(tr.TrelliumWarning, match="last 2,100 frames"):
+        hsmm.fit(x, 2, durations="poisson", max_iterations=0)

@@ -112,7 +112,10 @@ def test_a_state_that_only_counts_zeros():
     [
         (lambda: tr.fit([1.0, 0.0, 2.0], 1, emission="gamma"), "position 1.*above zero"),
         (lambda: tr.fit([1, 2.5, 2], 1, emission="negative-binomial"), "2.5.*whole number"),
-        (lambda: tr.fit(np.eye(3), 1, emission="student-t", covariance="full"), "independent"),
+        (
+            lambda: tr.fit(np.eye(3), 1, emission="student-t", covariance="full"),
+            "for Gaussian columns",
+        ),
         (lambda: tr.fit([1, 2], 1, emission="gamma", priors={"means": (1, 1)}), "take none"),
         (lambda: StudentT([0, 1], [1, 0], 5), "scales: holds 0"),
         (lambda: Gamma([1, 2], [1, 2, 3]), r"shapes: has shape \(3, 1\)"),

@@ -14,6 +14,7 @@ from trellium.engine.batch import Batch
 from trellium.engine.scores import row_stride
 from trellium.errors import DataError
 from trellium.hmm.checks import abridged
+from trellium.hmm.sequences import Sequences, given_labels
 
 UNKNOWN = -1
 
@@ -35,6 +36,15 @@ def label_codes(labels: Array, states: Sequence[Hashable]) -> Ints:
             raise DataError(f"labels: {values[position]!r} is not an emitting state ({shown})")
     by_frame: Ints = np.maximum(codes, UNKNOWN)[places]
     return by_frame
+
+
+def read_labels(
+    observations: Any, sequences: Sequences, labels: Any, states: Sequence[Hashable]
+) -> Ints | None:
+    """The codes of labels as a user gives them, beside `sequences.values`."""
+    if labels is None:
+        return None
+    return label_codes(sequences.alongside("labels", given_labels(observations, labels)), states)
 
 
 def labelled(batch: Batch, codes: Ints) -> Batch:

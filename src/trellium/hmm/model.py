@@ -25,11 +25,11 @@ from trellium.hmm.checks import (
     generator,
 )
 from trellium.hmm.core import Core
-from trellium.hmm.evidence import label_codes
+from trellium.hmm.evidence import read_labels
 from trellium.hmm.fitting import checked_rules, fitted
 from trellium.hmm.results import Fit, Path, Sample
 from trellium.hmm.runs import Method, Plan
-from trellium.hmm.sequences import Sequences, given_labels, read_sequences
+from trellium.hmm.sequences import Sequences, read_sequences
 from trellium.hmm.stream import Forecast, Stream
 from trellium.training import NO_RULES, Progress
 
@@ -347,10 +347,8 @@ class HMM:
         }
 
     def _codes(self, observations: Any, sequences: Sequences, labels: Any) -> Ints | None:
-        if labels is None:
-            return None
-        by_frame = sequences.alongside("labels", given_labels(observations, labels))
-        return label_codes(by_frame, self.states[: self.n_states])
+        names = () if labels is None else self.states[: self.n_states]
+        return read_labels(observations, sequences, labels, names)
 
     def _prepared(
         self, observations: Any, lengths: Lengths, labels: Any

@@ -71,6 +71,9 @@ def blank_emissions(
     chosen, size = kinds_by_column(sequences, kinds), count * components
     if unknown is not None and "categorical" not in chosen:
         raise DataError("`unknown` is a symbol, and no column is categorical")
+    if "gaussian" not in chosen and (covariance != "diagonal" or min_variance is not None):
+        option = "min_variance" if covariance == "diagonal" else f"{covariance} covariance"
+        raise DataError(f"{option} is for Gaussian columns, and there are none")
     for kind, group in groupby(range(len(chosen)), chosen.__getitem__):
         columns = list(group)
         if kind == "categorical":
@@ -179,10 +182,6 @@ def _numeric(
     if kind == "poisson":
         return Poisson(np.ones((count, n)))
     if kind == "student-t":
-        if covariance != "diagonal" and n > 1:
-            raise DataError(
-                f"student-t columns are independent, so none has {covariance} covariance"
-            )
         return StudentT(np.zeros((count, n)), 1.0, 10.0)
     if kind == "gamma":
         return Gamma(np.ones((count, n)), 1.0)

@@ -7,16 +7,18 @@ import numpy as np
 
 from trellium.errors import DataError
 from trellium.hmm import learning
-from trellium.hmm.checks import check_count
+from trellium.hmm.checks import check_count, warn
 from trellium.hmm.model import HMM, Lengths
 from trellium.hmm.results import Fit
 from trellium.hmm.runs import Method, Plan
 from trellium.hsmm import starts
 from trellium.hsmm.durations import LONGEST_HEAD, Duration, GeometricDuration
 from trellium.hsmm.model import HSMM, PLAIN_ITERATIONS, searching
+from trellium.hsmm.results import Segments
 from trellium.training import NO_RULES, Progress
 
 Families = str | Duration | Sequence[str | Duration]
+_SLOW_STAY = 2000
 _COUNTED = ("start", "transitions", "probabilities", "weights", "durations")
 
 
@@ -67,6 +69,7 @@ def fit(
     if censored:  # a state that nothing can follow lasts to the end
         for state in np.flatnonzero(template.transitions.diagonal()):
             families[state] = GeometricDuration(stay=1)
+    _check_stays(families, runs, max_duration if codes is not None and codes.min() >= 0 else None)
     template = template.replace(durations=starts.blank_durations(families, runs, max_duration))
     core = starts.started(template.core, plain.core, runs, batch, frozenset())
     counted = [name for name in core.parameter_counts() if name in _COUNTED and pseudocount]
@@ -80,6 +83,20 @@ def fit(
         priors=dict.fromkeys(counted, pseudocount) | dict(priors or {}),
         progress=progress,
     )
+
+
+def _check_stays(families: list[str | Duration], runs: Segments, limit: int | None) -> None:
+    """`limit` is the longest empirical duration, if the runs are known for certain."""
+    for state, family in enumerate(families):
+        longest = int(runs.lengths[runs.states == state].max(initial=0))
+        if family == "empirical" and limit is not None and longest > limit:
+            raise DataError(f"max_duration is {limit}, but a labelled run lasts {longest} frames")
+        if family in ("poisson", "negative-binomial") and longest > _SLOW_STAY:
+            warn(
+                f"a state seems to last {longest:,} frames, and with {family} durations time grows "
+                "with that length; tailed or geometric durations are far quicker"
+            )
+            return
 
 
 def _checked_families(durations: Any, max_duration: int | None) -> list[str | Duration]:

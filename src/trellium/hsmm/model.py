@@ -17,11 +17,11 @@ from trellium.engine.trellis import paths
 from trellium.errors import DataError, ModelError
 from trellium.hmm import fitting as plain_fitting
 from trellium.hmm.checks import Seed, check_count, generator
-from trellium.hmm.evidence import label_codes
+from trellium.hmm.evidence import read_labels
 from trellium.hmm.model import HMM, Lengths
 from trellium.hmm.results import Fit, Sample
 from trellium.hmm.runs import Method, Plan
-from trellium.hmm.sequences import Sequences, given_labels
+from trellium.hmm.sequences import Sequences
 from trellium.hsmm import conversion, starts
 from trellium.hsmm.core import Core
 from trellium.hsmm.durations import Duration
@@ -299,10 +299,8 @@ class HSMM:
         self, observations: Any, lengths: Lengths, labels: Any
     ) -> tuple[Batch, Ints | None, Sequences]:
         """The batch and the label codes that `core` works on, and the input's form."""
-        sequences, codes = self.read(observations, lengths), None
-        if labels is not None:
-            known = sequences.alongside("labels", given_labels(observations, labels))
-            codes = label_codes(known, self.states)
+        sequences = self.read(observations, lengths)
+        codes = read_labels(observations, sequences, labels, self.states)
         return sequences.batch(self.emissions), codes, sequences
 
     @classmethod

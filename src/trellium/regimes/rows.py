@@ -12,8 +12,8 @@ from trellium.emissions.base import Aligned
 from trellium.emissions.checks import BadValueError
 from trellium.engine.batch import Batch
 from trellium.errors import DataError
-from trellium.hmm.evidence import label_codes
-from trellium.hmm.sequences import Sequences, given_labels
+from trellium.hmm.evidence import read_labels
+from trellium.hmm.sequences import Sequences
 from trellium.regimes.regression import Regression
 from trellium.regimes.transitions import with_ones
 
@@ -168,8 +168,6 @@ class Rows:
 
 def read_rows(model: Any, layout: Layout, observations: Any, lengths: Any, labels: Any) -> Rows:
     """The input of an `HMM` or a `RegimeModel`."""
-    sequences, codes = model.read(observations, lengths), None
-    if labels is not None:
-        by_row = sequences.alongside("labels", given_labels(observations, labels))
-        codes = label_codes(by_row, model.states)
+    sequences = model.read(observations, lengths)
+    codes = read_labels(observations, sequences, labels, model.states)
     return Rows.read(sequences, model.emissions, layout, codes)
