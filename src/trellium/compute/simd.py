@@ -64,6 +64,16 @@ def item(array: Array, at: Index) -> Any:
     return memory[at]
 
 
+def prefetch(array: Array, at: Index) -> None:
+    """Ask for the cache line at flat position `at`, which may lie outside the array."""
+    memory: Any = array
+    address = target.builder.gep(memory.data, [as_value(at).ir])
+    hints = (ir.IntType(32)(hint) for hint in (0, 3, 1))  # for reading, into every level, as data
+    call_llvm(
+        "prefetch.p0", ir.VoidType(), target.builder.bitcast(address, cgutils.voidptr_t), *hints
+    )
+
+
 @inline
 def store(array: Array, at: Index, value: Vector) -> None:
     """Write a vector at flat position `at`, converted to the array's type."""

@@ -190,6 +190,7 @@ class Memory:
     def __init__(self, value: Any, kind: Any) -> None:
         self.ir, self.numba_type, self.dtype = value, kind, kind.dtype
         self._fields = target.context.make_array(kind)(target.context, target.builder, value)
+        self.data = self._fields.data
 
     @property
     def size(self) -> Vector:

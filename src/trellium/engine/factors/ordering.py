@@ -15,7 +15,7 @@ WIDTH = 16
 FEWEST_LANES = 4
 _MOST_CANDIDATES = 60_000
 _ROW_CYCLES = 6
-CACHED_VALUES = 1 << 15
+CACHED_VALUES = 1 << 16
 """Two results of this size stay in the second-level cache."""
 
 

@@ -61,9 +61,15 @@ class _Tile:
         across = row[COUNT + 1] - 1
         given_step, result_step = 1 + across * (1 - side), 1 + across * side
 
+        def ask_ahead(at: Index) -> None:
+            # A tile walks more rows at once than the processor follows by itself.
+            for line in range(2 * width, 3 * width, LANES):
+                simd.prefetch(work, at + line)
+
         def block(first: Index, count: int) -> None:
             def add(k: Index, totals: tuple[Element, ...]) -> tuple[Element, ...]:
                 value = ring.load(work, given[k], width)
+                ask_ahead(given[k])
                 at = self.weights + k * given_step + first * result_step
                 weights = [spread(ring, work, at + n * result_step, width) for n in range(count)]
                 terms = [summand(ring, ring.times(value, weight)) for weight in weights]
@@ -72,6 +78,7 @@ class _Tile:
             zeros = (summand(ring, ring.zero(width)),) * count
             for n, total in enumerate(fold(0, given.count, 1, zeros, add)):
                 ring.store(work, result[first + n], ring.settle(total))
+                ask_ahead(result[first + n])
 
         together = 4 if simd.REGISTER_BYTES == 64 and ring.planes == 1 else 2
         whole = result.count & -together
