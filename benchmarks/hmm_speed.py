@@ -56,7 +56,13 @@ def run(suite, peers):
         ours = np.array([seconds(hmm_jobs.native_jobs(case)), seconds(hmm_jobs.adapter_jobs(case))])
         cells = []
         for peer in peers:
-            ratios = peer_seconds(peer, case) / ours
+            try:
+                ratios = peer_seconds(peer, case) / ours
+            except RuntimeError as error:  # how JAX and PyTorch run out of memory
+                if "memory" not in str(error):
+                    raise
+                cells.append("out of memory")
+                continue
             if peer == "hmmlearn":
                 over_hmmlearn.append(ratios)
             elif len(case.x) < 100:  # where the call itself is the cost
