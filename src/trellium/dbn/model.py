@@ -189,8 +189,7 @@ class DBN:
         lesson = learning.Lesson(self._network, self.read(evidence, lengths), frozen, priors)
         restarts, rng = check_count("restarts", restarts, 0), generator(seed)
         fit = learning.fitted(self._network, lesson, plan, restarts, rng, progress)
-        fields: dict[str, Any] = vars(fit) | {"model": self._with(fit.model)}
-        return Fit(**fields)
+        return fit.of(self._with(fit.model))
 
     @classmethod
     def from_hmm(cls, hmm: HMM, state: str = "state", observation: str | None = None) -> Self:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trellium.compute.arrays import Floats, Ints
+from trellium.emissions.base import Emissions
 from trellium.emissions.checks import least
 from trellium.engine.batch import Batch
 from trellium.errors import DataError
@@ -62,16 +63,17 @@ def fitted(
     if plan.method == "viterbi":
         trellis, given = core.given(batch, labels)
         log_likelihood = trellis.log_likelihood(given)
-    n_parameters = _count_free(template, plan.rules.frozen)
+    n_parameters = count_free(template.parameter_counts(), template.emissions, plan.rules.frozen)
     return Fit(
         core, log_likelihood, run.converged, tuple(run.history), n_parameters, batch.n_frames
     )
 
 
-def _count_free(core: Core, frozen: frozenset[str]) -> int:
+def count_free(counts: Mapping[str, int], emissions: Emissions, frozen: frozenset[str]) -> int:
+    """Add up a model's parameter `counts`, less the frozen ones."""
     if "emissions" in frozen:
-        frozen |= set(core.emissions.parameter_counts())
-    return sum(count for name, count in core.parameter_counts().items() if name not in frozen)
+        frozen |= set(emissions.parameter_counts())
+    return sum(count for name, count in counts.items() if name not in frozen)
 
 
 def warn_of_idle_states(visits: Floats, names: Sequence[Hashable]) -> None:

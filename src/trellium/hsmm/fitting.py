@@ -7,7 +7,7 @@ from typing import Any
 
 from trellium.compute.arrays import Ints
 from trellium.engine.batch import Batch
-from trellium.hmm.fitting import warn_of_idle_states
+from trellium.hmm.fitting import count_free, warn_of_idle_states
 from trellium.hmm.results import Fit
 from trellium.hmm.runs import Plan
 from trellium.hsmm.core import Core
@@ -80,8 +80,5 @@ def fitted(
     log_likelihood = run.log_likelihood
     if plan.method == "viterbi":
         log_likelihood = math.fsum(run.model.log_likelihoods(batch, labels))
-    frozen = set(plan.rules.frozen)
-    if "emissions" in frozen:
-        frozen |= set(core.jumps.emissions.parameter_counts())
-    n_free = sum(count for name, count in core.parameter_counts().items() if name not in frozen)
+    n_free = count_free(core.parameter_counts(), core.jumps.emissions, plan.rules.frozen)
     return Fit(run.model, log_likelihood, run.converged, tuple(run.history), n_free, batch.n_frames)

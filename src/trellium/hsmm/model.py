@@ -263,8 +263,7 @@ class HSMM:
         model = self.with_core(fit.model)
         if self.columns is None and sequences.columns is not None:
             model = model.replace(columns=sequences.columns)
-        fields: dict[str, Any] = vars(fit) | {"model": model}
-        return Fit(**fields)
+        return fit.of(model)
 
     def replace(self, **changes: Any) -> Self:
         """Return a model with some of the constructor's arguments changed."""
